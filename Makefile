@@ -1,0 +1,87 @@
+# Builds build/rankflame, which runs in place. Installs nothing: tools/setup does that.
+
+VERSION := 0.1.0
+BUILD ?= build
+PREFIX ?= /usr/local
+CLANG ?= clang
+BPFTOOL ?= $(or $(shell command -v bpftool),/usr/sbin/bpftool)
+PKG_CONFIG ?= pkg-config
+
+CFLAGS ?= -O2 -g
+WARNINGS := -Wall -Wextra -Werror -Wshadow -Wstrict-prototypes -Wmissing-prototypes
+PACKAGES := glib-2.0 libbpf libelf libdw sqlite3 libzstd zlib liblzma json-c
+PACKAGE_CFLAGS := $(patsubst -I%,-isystem %,$(shell $(PKG_CONFIG) --cflags $(PACKAGES) 2>/dev/null))
+C_FLAGS := -std=gnu11 -D_GNU_SOURCE -DRANKFLAME_VERSION='"$(VERSION)"' $(WARNINGS) \
+	-Iinclude -Iuserspace -isystem $(BUILD)/generated $(PACKAGE_CFLAGS) $(CPPFLAGS)
+BPF_FLAGS := -target bpf -std=gnu11 -O2 -g -Wall -Wextra -Werror -Iinclude \
+	-idirafter /usr/include/$(shell $(CC) -print-multiarch)
+
+# libbfd has no stable ABI, so it is linked statically. It needs libsframe from binutils 2.40 on.
+SFRAME := $(filter /%,$(shell $(CC) -print-file-name=libsframe.a))
+LIBS := -l:libbfd.a $(SFRAME) -l:libiberty.a -Wl,--as-needed \
+	$(shell $(PKG_CONFIG) --libs $(PACKAGES) 2>/dev/null) -pthread -ldl -lm
+
+AGENT_SOURCES := $(wildcard userspace/agent/*.c)
+CORE_SOURCES := $(filter-out $(AGENT_SOURCES) userspace/cli/main.c,$(wildcard userspace/*/*.c))
+BPF_SOURCES := $(wildcard bpf/*.bpf.c)
+SKELETONS := $(BPF_SOURCES:bpf/%.bpf.c=$(BUILD)/generated/%.skel.h)
+# Scripts and styles that outputs carry, as the bytes of a C initialiser.
+ASSETS := $(patsubst userspace/output/viewer/%,$(BUILD)/generated/%.inc, \
+	$(wildcard userspace/output/viewer/*.js userspace/output/viewer/*.css))
+GENERATED := $(SKELETONS) $(ASSETS)
+
+PROGRAM := $(BUILD)/rankflame
+AGENT := $(BUILD)/librankflame-agent.so
+CORE := $(BUILD)/core.a
+
+.PHONY: all clean install demo check check-full bench prerequisites
+.DELETE_ON_ERROR:
+.SECONDARY:
+
+all: $(PROGRAM) $(AGENT)
+
+prerequisites:
+	@$(PKG_CONFIG) --exists $(PACKAGES) && command -v $(CLANG) $(BPFTOOL) >/dev/null || \
+	{ echo "The build needs clang, bpftool and $(PACKAGES): run tools/setup." >&2; exit 1; }
+
+$(PROGRAM): $(BUILD)/obj/userspace/cli/main.o $(CORE)
+	$(CC) $(CFLAGS) $(LDFLAGS) -o $@ $^ $(LIBS)
+
+$(CORE): $(CORE_SOURCES:%.c=$(BUILD)/obj/%.o)
+	rm -f $@ && $(AR) rcs $@ $^
+
+# The agent lives in other people's processes: libc alone, and never unloaded.
+$(AGENT): $(AGENT_SOURCES:%.c=$(BUILD)/pic/%.o)
+	$(CC) $(CFLAGS) $(LDFLAGS) -shared -Wl,-z,nodelete,-z,now,-z,defs -o $@ $^ -pthread
+
+$(BUILD)/obj/%.o: %.c | $(GENERATED) prerequisites
+	@mkdir -p $(@D)
+	$(CC) $(C_FLAGS) $(CFLAGS) -MD -MP -c -o $@ $<
+
+$(BUILD)/pic/%.o: %.c | prerequisites
+	@mkdir -p $(@D)
+	$(CC) $(C_FLAGS) $(CFLAGS) -fPIC -fvisibility=hidden -MD -MP -c -o $@ $<
+
+$(BUILD)/bpf/%.bpf.o: bpf/%.bpf.c | prerequisites
+	@mkdir -p $(@D)
+	$(CLANG) $(BPF_FLAGS) -MD -MP -c -o $@ $<
+
+# Linking through bpftool drops the DWARF, which the kernel has no use for.
+$(BUILD)/generated/%.skel.h: $(BUILD)/bpf/%.bpf.o
+	@mkdir -p $(@D)
+	$(BPFTOOL) gen object $(<:.o=.linked.o) $<
+	$(BPFTOOL) gen skeleton $(<:.o=.linked.o) name $*_bpf > $@
+
+$(BUILD)/generated/%.inc: userspace/output/viewer/%
+	@mkdir -p $(@D)
+	od -An -v -tx1 $< | sed 's/ \(..\)/0x\1,/g' > $@
+
+install: all
+	install -D -m 755 $(PROGRAM) $(DESTDIR)$(PREFIX)/bin/rankflame
+	install -D -m 644 $(AGENT) $(DESTDIR)$(PREFIX)/lib/rankflame/$(notdir $(AGENT))
+
+clean:
+	rm -rf $(BUILD)
+
+include $(wildcard tests/*.mk tests/*/*.mk tools/*.mk tools/*/*.mk)
+-include $(shell find $(BUILD)/obj $(BUILD)/pic $(BUILD)/bpf $(BUILD)/sanitized -name '*.d' 2>/dev/null)

@@ -1,0 +1,25 @@
+/* identity.h - act as the job's user: root must not be steered by paths, and NFS squashes it. */
+#pragma once
+
+#include <stddef.h>
+#include <sys/types.h>
+
+#include "base/error.h"
+
+struct identity {
+	uid_t uid;
+	gid_t gid;
+	gid_t *groups;
+	size_t group_count;
+};
+
+/* The user who ran sudo if that is how we became root, else ourselves. */
+int identity_of_caller(struct identity *identity, struct error *err);
+void identity_release(struct identity *identity);
+
+/* Opens files as identity in this thread alone, until identity_return(). NULL changes nothing. */
+void identity_borrow(const struct identity *identity);
+void identity_return(void);
+
+/* Becomes identity for good. Unless that is root, no capability is left. */
+int identity_become(const struct identity *identity, struct error *err);

@@ -1,0 +1,8 @@
+/* commands.h - each command takes its own name as argv[0] and returns the exit status. */
+#pragma once
+
+#define EXIT_USAGE 2
+
+int record_command(int argc, char **argv);
+int report_command(int argc, char **argv);
+int export_command(int argc, char **argv);

@@ -1,0 +1,54 @@
+/* main.c - choose the command. */
+#include <stdio.h>
+#include <string.h>
+
+#include "base/error.h"
+#include "binary/worker.h"
+#include "cli/commands.h"
+
+static const struct command {
+	const char *name, *purpose;
+	int (*run)(int argc, char **argv);
+} commands[] = {
+	{ "record", "run a command and profile it, rank by rank", record_command },
+	{ "report", "print the summary or a table of a recording", report_command },
+	{ "export", "write a recording as a flame graph or as folded stacks", export_command },
+};
+
+static void print_help(FILE *out)
+{
+	fputs("Usage: rankflame COMMAND [options]\n\n"
+	      "Shows where each rank of an MPI job spends its time, on the CPU and the GPU.\n\n",
+	      out);
+	for (size_t i = 0; i < G_N_ELEMENTS(commands); i++)
+		fprintf(out, "  %-8s %s\n", commands[i].name, commands[i].purpose);
+	fputs("\nStart with:  sudo rankflame record -o out -- mpirun -n 4 ./app\n"
+	      "For options: rankflame COMMAND --help\n",
+	      out);
+}
+
+int main(int argc, char **argv)
+{
+	if (argc < 2) {
+		print_help(stderr);
+		return EXIT_USAGE;
+	}
+
+	const char *name = argv[1];
+
+	if (!strcmp(name, "--help") || !strcmp(name, "-h") || !strcmp(name, "help")) {
+		print_help(stdout);
+		return 0;
+	}
+	if (!strcmp(name, "--version")) {
+		puts("rankflame " RANKFLAME_VERSION);
+		return 0;
+	}
+	if (!strcmp(name, WORKER_COMMAND))
+		return worker_main();
+	for (size_t i = 0; i < G_N_ELEMENTS(commands); i++)
+		if (!strcmp(name, commands[i].name))
+			return commands[i].run(argc - 1, argv + 1);
+	complain("there is no command '%s': 'rankflame --help' lists them", name);
+	return EXIT_USAGE;
+}

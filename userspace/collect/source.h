@@ -1,0 +1,24 @@
+/* source.h - the one interface between the collector's loop and whatever produces events. */
+#pragma once
+
+#include <stdint.h>
+
+#include "collect/recording.h"
+#include "collect/timeline.h"
+
+/* A source embeds this as its first member. */
+struct source {
+	/* Readable when a drain should not wait for the timer; may be an epoll descriptor, or -1.
+	 */
+	int wake_fd;
+	/* The longest that the next drain may wait, or 0 for the loop's own pace. */
+	uint64_t patience_ns;
+
+	/* Moves everything that has arrived to the timeline. Never blocks. */
+	void (*drain)(struct source *source, struct timeline *timeline);
+	/* Optional. After each round of events, when processes' unwind spaces may have changed. */
+	void (*publish)(struct source *source);
+	/* Optional. Before each commit, the last one included: the time to report losses. */
+	void (*account)(struct source *source);
+	void (*close)(struct source *source);
+};

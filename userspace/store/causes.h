@@ -1,0 +1,40 @@
+/* causes.h - why a stack was cut or something was lost: the stored word, and what it means. */
+#pragma once
+
+#include <stdbool.h>
+
+#include "stack.h"
+
+struct cause {
+	const char *name;
+	const char *meaning; /* a phrase that can follow "because" */
+	const char *remedy;  /* a phrase in the imperative, or NULL */
+};
+
+enum loss {
+	LOSS_SAMPLE_RING_FULL,
+	LOSS_SAMPLE_UNKNOWN_PROCESS,
+	LOSS_SAMPLE_NOT_WRITTEN,
+	LOSS_THROTTLED,
+	LOSS_PROCESS_EVENTS,
+	LOSS_MAPPING_EVENTS,
+	LOSS_TOO_MANY_PROCESSES,
+	LOSS_GPU_CHANNEL_FULL,
+	LOSS_GPU_CHANNEL_DAMAGED,
+	LOSS_GPU_NOT_WRITTEN,
+	LOSS_COUNT,
+};
+
+struct loss_cause {
+	struct cause cause;
+	const char *unit; /* what is counted, in the plural */
+	bool is_samples;
+};
+
+/* NULL for a stack that is whole. */
+const struct cause *cut_cause(enum stack_end end);
+const struct loss_cause *loss_cause(enum loss loss);
+
+/* NULL for a word that only a later release knows. */
+const struct cause *cut_cause_find(const char *name);
+const struct loss_cause *loss_cause_find(const char *name);

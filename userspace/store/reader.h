@@ -1,0 +1,38 @@
+/*
+ * reader.h - open stores, sealed or not, without writing beside them.
+ *
+ * Besides the tables that rows.h names, with a column for each field, a store has:
+ *   totals(thread, stack, metric, count, weight, min_weight, max_weight)   of single records
+ *   blocks(id, process, first_ns, last_ns, resolution_ns, record_count, data)
+ *   anchors(monotonic_ns, raw_ns, boot_ns, real_ns, ntp_error_ns)
+ *   gaps(start_ns, end_ns, reason)   spans whose records are missing; end_ns NULL: until the end
+ */
+#pragma once
+
+#include <glib.h>
+#include <sqlite3.h>
+#include <stddef.h>
+
+#include "base/error.h"
+#include "store/rows.h"
+
+#define STORE_FORMAT_VERSION 1
+
+/* What a file's name says, which is all there is to know of a damaged one. */
+struct store_file {
+	char *path, *host, *run;
+};
+
+/*
+ * Adds the stores at path to files, an array of struct store_file that frees them with
+ * store_file_free(). path is a recording's directory, its data directory or one store. A log is
+ * left out if its sealed form is there. Finding none is an error.
+ */
+int store_find(const char *path, GPtrArray *files, struct error *err);
+void store_file_free(void *file);
+
+/* An unfinished log is sealed into a private copy. The caller calls sqlite3_close(). */
+int store_open(const char *path, sqlite3 **db, struct error *err);
+
+/* Appends the struct records in one row of blocks. */
+int store_decode_block(const void *data, size_t size, GArray *records, struct error *err);

@@ -1,0 +1,141 @@
+/*
+ * rows.h - what a store holds, as the collector hands it over. docs/store.md has the SQL.
+ *
+ * Ids count from 1 within a store, and an id of 0, a NULL string and STORE_NONE are stored as
+ * NULL. Putting a row again replaces the one with the same key. Times are CLOCK_MONOTONIC.
+ */
+#pragma once
+
+#include <stdint.h>
+
+#define STORE_NONE INT64_MIN
+
+/* Table run: one row. */
+struct run_row {
+	const char *id; /* the same on every node; later runs sort later */
+	const char *host;
+	const char *command;
+	const char *version; /* of the rankflame that recorded it */
+	const char *sampler; /* "bpf" */
+	int64_t frequency_hz;
+	int64_t start_ns;
+	int64_t end_ns; /* sealing fills in a missing one from the last commit */
+	const char
+		*state; /* "recording", "finished" or "interrupted"; never the first once sealed */
+	const char *reason; /* why it was interrupted, as a phrase */
+};
+
+/* Table processes, by id. It outlasts exec, and describes the last program. */
+struct process_row {
+	int64_t id;
+	int64_t parent;
+	int64_t pid;
+	int64_t uid;
+	const char *name; /* the program's, without its directory */
+	const char *command;
+	const char *job;
+	const char *world;
+	const char *launcher; /* whose variables gave the rank */
+	int64_t rank, local_rank, world_size;
+	int64_t is_launcher;
+	int64_t start_ns, end_ns;
+	int64_t exit_code, exit_signal;
+};
+
+/* Table threads, by id. */
+struct thread_row {
+	int64_t id;
+	int64_t process;
+	int64_t tid; /* as the thread itself sees it, in its own PID namespace */
+	const char *name;
+};
+
+/* Table modules, by id. */
+struct module_row {
+	int64_t id;
+	const char *kind; /* "native", "kernel" or "gpu" */
+	const char *path; /* or "[vdso]", "[kernel]", "[anonymous]", "[unknown]", a GPU runtime */
+	const char *build_id;
+	const char *problem; /* why it has no names or no unwind table, as a phrase */
+};
+
+/* Table functions, by id. Inlined functions are here too. */
+struct function_row {
+	int64_t id;
+	int64_t module;
+	const char *name;
+	int64_t is_mpi;
+};
+
+/* Table locations, by id: an instruction, a kernel function or a GPU operation. */
+struct location_row {
+	int64_t id;
+	int64_t module;
+	int64_t file_offset; /* native code only */
+	int64_t function;    /* 0 until it is named, which a crash may prevent */
+};
+
+/* Table source_files, by id. */
+struct source_file_row {
+	int64_t id;
+	const char *path;
+};
+
+/* Table source_lines, by location and depth: 0 is the function itself, more is inlined into it. */
+struct source_line_row {
+	int64_t location;
+	int64_t depth;
+	int64_t function; /* 0 at depth 0, where it is the location's */
+	int64_t file;
+	int64_t line;
+};
+
+/* Table gpu_operations, by location: the leaf of every stack that has a GPU metric. */
+struct gpu_operation_row {
+	int64_t location;
+	const char *device;
+	const char *direction;	  /* of a transfer: "host_to_device" and so on; NULL for a kernel */
+	const char *global_items; /* "64x32" */
+	const char *group_items;  /* NULL if the runtime chose */
+	const char *timing;	  /* where its times come from: "device" */
+};
+
+/* Table stacks, by id: a tree in which each node is the stack that ends there. */
+struct stack_row {
+	int64_t id;
+	int64_t parent;	  /* the caller, whose id is lower; 0 for a root */
+	int64_t location; /* 0 only in a cut root, if not even the leaf is known */
+	const char *cut;  /* in a root alone: why the walk fell short (store/causes.h) */
+};
+
+/* Table losses, by process and cause: a running total of what was not recorded. */
+struct loss_row {
+	int64_t process;   /* 0 if not known, and stored as 0 */
+	const char *cause; /* from store/causes.h */
+	int64_t count;
+};
+
+/* Table notes, by text: a sentence on something out of sight, with the way to see it. */
+struct note_row {
+	const char *text;
+};
+
+/* These numbers are stored. */
+enum metric {
+	METRIC_CPU = 1,	       /* weight: nanoseconds that the samples stand for */
+	METRIC_GPU_CALL = 2,   /* the runtime accepted an operation; weight: bytes, if a transfer */
+	METRIC_GPU_FAILED = 3, /* it refused one, which is then no call; no weight */
+	METRIC_GPU = 4,	       /* an operation ran; weight: nanoseconds on the device */
+	METRIC_GPU_QUEUED = 5, /* weight: nanoseconds from the call until it began to run */
+};
+
+/* Kept in compressed blocks, each of one process; table totals sums them up. */
+struct record {
+	uint64_t time_ns;
+	uint64_t span_ns; /* 0 for an instant */
+	uint32_t thread;
+	uint32_t stack;
+	uint32_t metric;
+	uint32_t count;
+	uint64_t weight; /* of all count together */
+};

@@ -1,0 +1,85 @@
+"""Fixtures, marks and the time limit that all end-to-end tests share."""
+
+import os
+import shutil
+import signal
+import tempfile
+from pathlib import Path
+
+import pytest
+
+pytest.register_assert_rewrite("harness")
+
+import harness  # noqa: E402
+
+DEFAULT_TIME_LIMIT_S = 120
+
+
+def pytest_addoption(parser):
+    parser.addoption("--full", action="store_true", help="run the long variants too")
+
+
+def pytest_collection_modifyitems(config, items):
+    if not config.getoption("--full"):
+        config.hook.pytest_deselected(items=[i for i in items if i.get_closest_marker("full")])
+        items[:] = [item for item in items if not item.get_closest_marker("full")]
+
+
+def pytest_runtest_setup(item):
+    if item.get_closest_marker("root") and os.geteuid() != 0:
+        pytest.skip("sampling with BPF needs root")
+
+
+@pytest.hookimpl(hookwrapper=True)
+def pytest_runtest_protocol(item):
+    """The limit also covers the set-up of fixtures that several tests share."""
+    mark = item.get_closest_marker("time_limit")
+    seconds = mark.args[0] if mark else DEFAULT_TIME_LIMIT_S
+    signal.signal(signal.SIGALRM, lambda *_: pytest.fail(f"still running after {seconds} s"))
+    signal.alarm(seconds)
+    yield
+    signal.alarm(0)
+    harness.end_started_processes()
+
+
+@pytest.fixture(scope="session")
+def scratch():
+    """Makes directories that every user may enter and write, and removes them at the end."""
+    base = Path(tempfile.mkdtemp(prefix="rankflame-test-", dir="/tmp"))
+    base.chmod(0o755)
+
+    def make():
+        path = Path(tempfile.mkdtemp(dir=base))
+        path.chmod(0o777)
+        return path
+
+    yield make
+    if os.environ.get("RANKFLAME_KEEP"):
+        print(f"\nkept {base}")
+    else:
+        shutil.rmtree(base)
+
+
+@pytest.fixture
+def work(scratch, monkeypatch):
+    """The test's own directory, and its current one."""
+    path = scratch()
+    monkeypatch.chdir(path)
+    return path
+
+
+@pytest.fixture
+def out(work):
+    """Where to record to. It does not exist yet."""
+    return work / "out"
+
+
+@pytest.fixture(scope="session")
+def public_build(scratch):
+    """A copy of the program and the workloads for other users, who may not enter the clone."""
+    path = scratch()
+    for file in [harness.RANKFLAME, *harness.BUILD.glob("*.so")]:
+        shutil.copy(file, path)
+    shutil.copytree(harness.WORKLOADS, path / "workloads")
+    harness.run("chmod", "-R", "u=rwX,go=rX", path)
+    return path

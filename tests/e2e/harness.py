@@ -218,7 +218,7 @@ def assert_seconds(stacks, expected, rate=RATE):
 
 
 def assert_spinner(stacks, path, expected, rate=RATE):
-    """The last function of path has the expected time, on whole stacks, under just these callers."""
+    """The last function of path has the expected time, on whole stacks, under these callers."""
     spinner = stacks.through(path[-1])
     assert abs(spinner.seconds - expected) <= tolerance(expected, rate), (path, spinner, stacks)
     whole = spinner.complete()

@@ -30,8 +30,13 @@ void store_put_stack(struct store_writer *writer, const struct stack_row *row);
 void store_put_loss(struct store_writer *writer, const struct loss_row *row);
 void store_put_note(struct store_writer *writer, const struct note_row *row);
 
-/* Records may come in any order of time. process is the id of the thread's process. */
+/*
+ * Records may come in any order of time. process is the id of the thread's process. A large burst
+ * commits by itself, so put the rows that a record refers to first. While STORE_QUEUE_BYTES wait
+ * for the disk, records are dropped, counted as losses and marked as a gap; rows never are.
+ */
 void store_put_record(struct store_writer *writer, uint32_t process, const struct record *record);
+#define STORE_QUEUE_BYTES (32 << 20)
 
 /* Queues all that was put since the last commit as one segment, with a clock anchor. */
 void store_writer_commit(struct store_writer *writer);

@@ -1,0 +1,116 @@
+/* find.c - list the stores of a recording. */
+#include <dirent.h>
+#include <errno.h>
+#include <string.h>
+#include <sys/stat.h>
+
+#include "store/database.h"
+#include "store/paths.h"
+#include "store/reader.h"
+
+G_DEFINE_AUTOPTR_CLEANUP_FUNC(DIR, closedir)
+
+void store_file_free(void *pointer)
+{
+	struct store_file *file = pointer;
+
+	if (!file)
+		return;
+	g_free(file->path);
+	g_free(file->host);
+	g_free(file->run);
+	g_free(file);
+}
+
+static void add_file(GPtrArray *files, const char *path, const char *host, const char *run)
+{
+	struct store_file *file = g_new(struct store_file, 1);
+
+	*file = (struct store_file){ g_strdup(path), g_strdup(host), g_strdup(run) };
+	g_ptr_array_add(files, file);
+}
+
+static bool add_if_named_as_store(GPtrArray *files, const char *path)
+{
+	g_autofree char *name = g_path_get_basename(path);
+	g_autofree char *host = NULL;
+	g_autofree char *run = NULL;
+
+	if (!store_parse_name(name, &host, &run))
+		return false;
+	add_file(files, path, host, run);
+	return true;
+}
+
+/* A store that was given another name has to be asked. */
+static int add_renamed(GPtrArray *files, const char *path, struct error *err)
+{
+	g_autoptr(sqlite3) db = NULL;
+	g_autoptr(sqlite3_stmt) run = NULL;
+	int status = store_open(path, &db, err);
+
+	if (status)
+		return status;
+	if (sqlite3_prepare_v2(db, "SELECT coalesce(host, ''), coalesce(id, '') FROM run", -1, &run,
+			       NULL) ||
+	    sqlite3_step(run) != SQLITE_ROW)
+		return fail(err, -EIO, "cannot read %s: %s; copy it again", path,
+			    sqlite3_errmsg(db));
+	add_file(files, path, (const char *)sqlite3_column_text(run, 0),
+		 (const char *)sqlite3_column_text(run, 1));
+	return 0;
+}
+
+static bool is_superseded(const char *path)
+{
+	g_autofree char *sealed = store_sealed_path(path);
+
+	return g_str_has_suffix(path, STORE_LOG_SUFFIX) && g_file_test(sealed, G_FILE_TEST_EXISTS);
+}
+
+static int compare_paths(const void *left, const void *right)
+{
+	return strcmp((*(struct store_file *const *)left)->path,
+		      (*(struct store_file *const *)right)->path);
+}
+
+static int fail_to_read(struct error *err, int code, const char *path)
+{
+	return fail(err, code, "cannot read %s: %s; %s", path, strerror(-code),
+		    code == -EACCES ? "ask its owner for access"
+				    : "name a directory that rankflame record wrote");
+}
+
+static int add_directory(GPtrArray *files, const char *directory, struct error *err)
+{
+	g_autoptr(DIR) entries = opendir(directory);
+	size_t before = files->len;
+
+	if (!entries)
+		return fail_to_read(err, -errno, directory);
+	for (const struct dirent *entry; (entry = readdir(entries));) {
+		g_autofree char *path = g_build_filename(directory, entry->d_name, NULL);
+
+		if (!is_superseded(path))
+			add_if_named_as_store(files, path);
+	}
+	if (files->len == before)
+		return fail(err, -ENOENT,
+			    "%s holds no profile; name a directory that rankflame record wrote",
+			    directory);
+	qsort(files->pdata + before, files->len - before, sizeof(void *), compare_paths);
+	return 0;
+}
+
+int store_find(const char *path, GPtrArray *files, struct error *err)
+{
+	g_autofree char *data = g_build_filename(path, STORE_DIRECTORY, NULL);
+	struct stat file;
+
+	if (stat(path, &file))
+		return fail_to_read(err, -errno, path);
+	if (S_ISDIR(file.st_mode))
+		return add_directory(files, g_file_test(data, G_FILE_TEST_IS_DIR) ? data : path,
+				     err);
+	return add_if_named_as_store(files, path) ? 0 : add_renamed(files, path, err);
+}

@@ -1,0 +1,97 @@
+/*
+ * schema.h - every table and column of a store, for coding rows, creating SQL and sealing.
+ *
+ * The log names tables and columns by position, so new ones go at the end and none is removed.
+ */
+#pragma once
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#include "store/rows.h"
+
+#define STORE_APPLICATION_ID 0x526b466c /* "RkFl" */
+#define SCHEMA_MAX_COLUMNS 32
+
+enum table_id {
+	TABLE_RUN,
+	TABLE_PROCESSES,
+	TABLE_THREADS,
+	TABLE_MODULES,
+	TABLE_FUNCTIONS,
+	TABLE_LOCATIONS,
+	TABLE_SOURCE_FILES,
+	TABLE_SOURCE_LINES,
+	TABLE_GPU_OPERATIONS,
+	TABLE_STACKS,
+	TABLE_LOSSES,
+	TABLE_NOTES,
+	TABLE_ANCHORS,
+	TABLE_GAPS,
+	TABLE_BLOCKS,
+	TABLE_TOTALS,
+	TABLE_COUNT,
+};
+
+enum column_type {
+	COLUMN_INTEGER, /* int64_t; STORE_NONE is NULL */
+	COLUMN_ID,	/* likewise, and so is 0 */
+	COLUMN_TEXT,	/* const char * */
+	COLUMN_BLOB,	/* struct blob */
+};
+
+struct schema_column {
+	const char *name;
+	enum column_type type;
+	size_t offset; /* in the table's row struct */
+};
+
+struct schema_table {
+	const char *name;
+	size_t key_count; /* this many columns, from the first, are the key and never NULL */
+	struct schema_column columns[SCHEMA_MAX_COLUMNS];
+};
+
+extern const struct schema_table store_tables[TABLE_COUNT];
+
+size_t schema_column_count(const struct schema_table *table);
+
+/* SQL, for g_free(). */
+char *schema_create_sql(const struct schema_table *table);
+char *schema_insert_sql(const struct schema_table *table);
+char *schema_select_sql(const struct schema_table *table);
+
+/* Creates the views that docs/store.md promises. */
+extern const char store_views_sql[];
+
+/* The rows that the store makes by itself. reader.h describes their tables. */
+
+struct blob {
+	const void *data;
+	size_t size;
+};
+
+struct anchor_row {
+	int64_t monotonic_ns, raw_ns, boot_ns, real_ns, ntp_error_ns;
+};
+
+struct gap_row {
+	int64_t start_ns, end_ns;
+	const char *reason;
+};
+
+struct block_row {
+	int64_t id, process, first_ns, last_ns, resolution_ns, record_count;
+	struct blob data;
+};
+
+struct total_row {
+	int64_t thread, stack, metric, count, weight, min_weight, max_weight;
+};
+
+/* Room for a row of any table. */
+union any_row {
+	int64_t integers[SCHEMA_MAX_COLUMNS];
+	struct blob blobs[SCHEMA_MAX_COLUMNS];
+};

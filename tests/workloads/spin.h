@@ -8,6 +8,11 @@
 #define FRAME static __attribute__((noinline, used))
 #define ALWAYS_INLINE static inline __attribute__((always_inline))
 
+/* Makes the calling function's frame larger. */
+#define USE_STACK(bytes)     \
+	char padding[bytes]; \
+	__asm__ volatile("" : : "r"(padding) : "memory")
+
 ALWAYS_INLINE double thread_seconds(void)
 {
 	struct timespec now;

@@ -1,0 +1,33 @@
+! staircase SECONDS - world rank r spins for r + 1 times SECONDS, then all reduce. Ranks are asked
+! for only in a communicator that counts backwards. Each prints the CPU time of its reduction.
+module stairs
+contains
+  subroutine climb(seconds)
+    include 'spin.inc'
+  end subroutine
+end module
+
+program staircase
+  use mpi_f08
+  use stairs
+  type(MPI_Comm) :: backwards
+  type(MPI_Group) :: world, reversed
+  character(32) :: argument
+  double precision :: seconds, before, after
+  integer :: ranks, rank, total, i
+
+  call get_command_argument(1, argument)
+  read (argument, *) seconds
+  call MPI_Init()
+  call MPI_Comm_size(MPI_COMM_WORLD, ranks)
+  call MPI_Comm_group(MPI_COMM_WORLD, world)
+  call MPI_Group_incl(world, ranks, [(ranks - i, i=1, ranks)], reversed)
+  call MPI_Comm_create(MPI_COMM_WORLD, reversed, backwards)
+  call MPI_Comm_rank(backwards, rank)
+  call climb((ranks - rank)*seconds)
+  call cpu_time(before)
+  call MPI_Allreduce(rank, total, 1, MPI_INTEGER, MPI_SUM, MPI_COMM_WORLD)
+  call cpu_time(after)
+  print *, ranks - 1 - rank, after - before
+  call MPI_Finalize()
+end program

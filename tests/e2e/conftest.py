@@ -1,8 +1,10 @@
 """Fixtures, marks and the time limit that all end-to-end tests share."""
 
+import ctypes
 import os
 import shutil
 import signal
+import socket
 import tempfile
 from pathlib import Path
 
@@ -13,10 +15,24 @@ pytest.register_assert_rewrite("harness")
 import harness  # noqa: E402
 
 DEFAULT_TIME_LIMIT_S = 120
+CLONE_NEWNS = 0x20000
+CLONE_NEWUTS = 0x4000000
+CLONE_NEWNET = 0x40000000
 
 
 def pytest_addoption(parser):
     parser.addoption("--full", action="store_true", help="run the long variants too")
+
+
+def pytest_sessionstart():
+    """MPI launchers listen on every address, and tests mount: keep both from the machine."""
+    if os.geteuid() != 0:
+        return
+    if ctypes.CDLL(None).unshare(CLONE_NEWNS | CLONE_NEWUTS | CLONE_NEWNET) != 0:
+        pytest.exit("root may not make namespaces here: use a privileged container or a machine", 1)
+    socket.sethostname("localhost")
+    harness.run("mount", "--make-rprivate", "/")
+    harness.run("ip", "link", "set", "lo", "up")
 
 
 def pytest_collection_modifyitems(config, items):
@@ -72,6 +88,20 @@ def work(scratch, monkeypatch):
 def out(work):
     """Where to record to. It does not exist yet."""
     return work / "out"
+
+
+@pytest.fixture
+def tmpfs(work):
+    """Mounts a new tmpfs with these options, until the test ends."""
+    path = work / "tmpfs"
+
+    def mount(options):
+        path.mkdir()
+        harness.run("mount", "-t", "tmpfs", "-o", options, "none", path)
+        return path
+
+    yield mount
+    harness.run("umount", "--lazy", path)
 
 
 @pytest.fixture(scope="session")

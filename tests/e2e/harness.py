@@ -15,10 +15,12 @@ REPOSITORY = Path(__file__).resolve().parents[2]
 BUILD = REPOSITORY / os.environ.get("RANKFLAME_BUILD", "build")
 RANKFLAME = BUILD / "rankflame"
 WORKLOADS = BUILD / "tests" / "workloads"
+SPINNER = WORKLOADS / "spinner"
 
 RATE = 1999
 NOBODY = 65534
 AS_NOBODY = ["setpriv", f"--reuid={NOBODY}", f"--regid={NOBODY}", "--clear-groups"]
+UNDER_SUDO_FROM_NOBODY = {"SUDO_UID": NOBODY, "SUDO_GID": NOBODY, "SUDO_USER": "nobody"}
 MPIRUN = {
     "openmpi": ["mpirun.openmpi", "--oversubscribe", "--bind-to", "none"],
     "mpich": ["mpirun.mpich"],
@@ -102,6 +104,11 @@ def process_status(pid):
 
 def is_running(pid):
     return process_status(pid).get("State", "Z")[0] not in "ZX"
+
+
+def cpu_seconds(pid):
+    fields = Path(f"/proc/{pid}/stat").read_bytes().rpartition(b")")[2].split()
+    return (int(fields[11]) + int(fields[12])) / os.sysconf("SC_CLK_TCK")
 
 
 def wait_for(condition):
@@ -202,6 +209,18 @@ def record(directory, *command, rate=RATE, options=(), prefix=(), **run_options)
     """Records a command. prefix is a command that runs rankflame, such as unshare."""
     line = record_command(directory, *command, rate=rate, options=options)
     return Recording(directory, run(*prefix, *line, **run_options))
+
+
+def start_recording(directory, *command, rate=RATE, options=(), **start_options):
+    return start(*record_command(directory, *command, rate=rate, options=options), **start_options)
+
+
+def assert_one_line(result, *patterns):
+    """All that was said is one line on standard error, in which each pattern is found."""
+    assert result.stdout == ""
+    assert re.fullmatch(r"rankflame: [^\n]+\n", result.stderr), result.stderr
+    for pattern in patterns:
+        assert re.search(str(pattern), result.stderr), (pattern, result.stderr)
 
 
 def tolerance(seconds, rate=RATE):

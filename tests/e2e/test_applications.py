@@ -3,6 +3,7 @@
 import re
 
 import pytest
+
 from harness import MPIRUN, record, tolerance
 
 pytestmark = pytest.mark.root

@@ -9,6 +9,7 @@ import sqlite3
 import struct
 
 import pytest
+
 from harness import (
     AS_NOBODY,
     SPINNER,

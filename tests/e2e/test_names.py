@@ -8,6 +8,7 @@ import shutil
 from xml.etree import ElementTree
 
 import pytest
+
 from harness import (
     REPOSITORY,
     SPINNER,

@@ -3,6 +3,7 @@
 import shutil
 
 import pytest
+
 from harness import (
     AS_NOBODY,
     MPIRUN,

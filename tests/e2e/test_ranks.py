@@ -4,6 +4,7 @@ import shlex
 import shutil
 
 import pytest
+
 from harness import (
     MPIRUN,
     SPINNER,
@@ -97,7 +98,7 @@ NESTED_LAUNCHERS = {
 
 
 def launch(launcher, variables, ranks=(6, 7), wrapper=""):
-    """A shell under the launcher's name, which works a little and starts a spinner for each rank."""
+    """A shell under the launcher's name, which works a little and starts each rank."""
     shutil.copy("/bin/sh", launcher)
     script = "i=0; while [ $i -lt 10000 ]; do i=$((i + 1)); done; "
     for local, (rank, program) in enumerate(zip(ranks, PROGRAMS, strict=True)):

@@ -3,6 +3,7 @@
 import re
 
 import pytest
+
 from harness import WORKLOADS, Stacks, assert_seconds, assert_spinner, record
 
 pytestmark = pytest.mark.root

@@ -7,6 +7,7 @@ import sys
 import time
 
 import pytest
+
 from harness import (
     AS_NOBODY,
     MPIRUN,

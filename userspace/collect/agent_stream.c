@@ -1,0 +1,285 @@
+#include "collect/agent_stream.h"
+
+#include <inttypes.h>
+
+#include "base/text.h"
+
+/* With more than this waiting for tables, slices are left out. */
+#define WAITING_BYTES_MAX (32U << 20)
+
+static const char *const direction_names[AGENT_DIRECTION_COUNT] = {
+	[AGENT_HOST_TO_DEVICE] = "host_to_device",
+	[AGENT_DEVICE_TO_HOST] = "device_to_host",
+	[AGENT_DEVICE_TO_DEVICE] = "device_to_device",
+	[AGENT_MAP] = "map",
+	[AGENT_UNMAP] = "unmap",
+	[AGENT_MIGRATE] = "migrate",
+	[AGENT_SHARED_COPY] = "shared_copy",
+	[AGENT_FILL] = "fill",
+};
+
+struct definition {
+	uint32_t kind;
+	uint32_t id; /* of a thread, a location or a stack; 0 while a stack waits for a table */
+};
+
+/* A record whose stack is the caller's, without the operation on top. */
+struct measurement {
+	struct record record;
+	uint32_t location;
+};
+
+struct agent_stream {
+	struct recording *recording;
+	uint32_t process;
+	GArray *definitions;
+	/* The measurements that wait for a stack, by the number of its definition. */
+	GHashTable *waiting;
+	unsigned unresolved_stacks;
+};
+
+struct agent_stream *agent_stream_new(struct recording *recording, const struct process *process)
+{
+	struct agent_stream *stream = g_new0(struct agent_stream, 1);
+
+	stream->recording = recording;
+	stream->process = process->id;
+	stream->definitions = g_array_new(FALSE, TRUE, sizeof(struct definition));
+	g_array_set_size(stream->definitions, 1);
+	stream->waiting = g_hash_table_new_full(NULL, NULL, NULL, (GDestroyNotify)g_array_unref);
+	return stream;
+}
+
+void agent_stream_free(struct agent_stream *stream)
+{
+	if (!stream)
+		return;
+	g_array_unref(stream->definitions);
+	g_hash_table_unref(stream->waiting);
+	g_free(stream);
+}
+
+bool agent_stream_is_waiting(const struct agent_stream *stream)
+{
+	return stream->unresolved_stacks > 0;
+}
+
+static uint32_t define(struct agent_stream *stream, enum agent_record_kind kind, uint32_t id)
+{
+	struct definition definition = { kind, id };
+
+	g_array_append_val(stream->definitions, definition);
+	return stream->definitions->len - 1;
+}
+
+static struct definition *definition_at(const struct agent_stream *stream, uint32_t number)
+{
+	return &g_array_index(stream->definitions, struct definition, number);
+}
+
+static bool is_defined(const struct agent_stream *stream, uint32_t number,
+		       enum agent_record_kind kind)
+{
+	return number < stream->definitions->len && definition_at(stream, number)->kind == kind;
+}
+
+static void define_thread(struct agent_stream *stream, struct process *process,
+			  const struct agent_thread *thread)
+{
+	struct processes *processes = stream->recording->processes;
+
+	define(stream, AGENT_THREAD,
+	       process ? process_thread(processes, process, thread->tid, thread->name) : 0);
+}
+
+static char *format_items(const uint64_t *items, uint32_t dimensions)
+{
+	if (!dimensions)
+		return NULL;
+
+	GString *text = g_string_new(NULL);
+
+	for (uint32_t i = 0; i < dimensions; i++)
+		g_string_append_printf(text, "%s%" PRIu64, i ? "x" : "", items[i]);
+	return g_string_free(text, FALSE);
+}
+
+static char *next_text(const char **cursor)
+{
+	const char *text = *cursor;
+
+	*cursor += strlen(text) + 1;
+	return text_printable(text);
+}
+
+static void define_operation(struct agent_stream *stream, const struct agent_operation *operation)
+{
+	const struct agent_shape *shape = &operation->shape;
+	const char *cursor = operation->texts;
+	g_autofree char *runtime = next_text(&cursor);
+	g_autofree char *device = next_text(&cursor);
+	g_autofree char *name = next_text(&cursor);
+	g_autofree char *global_items = format_items(shape->global, shape->global_dimensions);
+	g_autofree char *group_items = format_items(shape->group, shape->group_dimensions);
+	struct gpu_operation_row row = { .device = device,
+					 .direction = direction_names[operation->direction],
+					 .global_items = global_items,
+					 .group_items = group_items,
+					 .timing = "device" };
+
+	define(stream, AGENT_OPERATION,
+	       catalog_gpu_location(stream->recording->catalog, runtime, name, &row));
+}
+
+static void store(struct agent_stream *stream, struct measurement measurement, uint32_t caller)
+{
+	struct recording *recording = stream->recording;
+
+	measurement.record.stack = catalog_callee(recording->catalog, caller, measurement.location);
+	store_put_record(recording->store, stream->process, &measurement.record);
+}
+
+static void on_stack_resolved(void *context, const void *note, uint32_t stack)
+{
+	struct agent_stream *stream = context;
+	uint32_t number = *(const uint32_t *)note;
+	GArray *waiting = g_hash_table_lookup(stream->waiting, GUINT_TO_POINTER(number));
+
+	definition_at(stream, number)->id = stack;
+	stream->unresolved_stacks--;
+	for (guint i = 0; waiting && i < waiting->len; i++)
+		store(stream, g_array_index(waiting, struct measurement, i), stack);
+	g_hash_table_remove(stream->waiting, GUINT_TO_POINTER(number));
+}
+
+static struct raw_stack unpack(const struct agent_stream *stream, const struct agent_stack *stack)
+{
+	struct raw_stack raw = { .end = stack->end,
+				 .frames = stack->frames,
+				 .frame_count = stack->frame_count };
+
+	if (!stack->slice_size ||
+	    stacks_waiting_bytes(stream->recording->stacks) > WAITING_BYTES_MAX)
+		return raw;
+	raw.resume = &stack->resume;
+	raw.slice = (struct stack_slice){ .bytes = stack->frames + stack->frame_count,
+					  .start = stack->slice_start,
+					  .size = stack->slice_size };
+	return raw;
+}
+
+static void define_stack(struct agent_stream *stream, struct process *process,
+			 const struct agent_stack *stack)
+{
+	struct recording *recording = stream->recording;
+
+	if (!process) {
+		define(stream, AGENT_STACK, catalog_root(recording->catalog, STACK_REMAPPED, 0));
+		return;
+	}
+
+	struct raw_stack raw = unpack(stream, stack);
+	uint32_t number = define(stream, AGENT_STACK, 0);
+
+	stream->unresolved_stacks++;
+	stacks_resolve(recording->stacks, process, &raw, on_stack_resolved, stream, &number,
+		       sizeof(number));
+}
+
+static void warm_up(struct agent_stream *stream, struct process *process,
+		    const struct agent_stack *stack)
+{
+	struct raw_stack raw = unpack(stream, stack);
+
+	if (process)
+		stacks_resolve(stream->recording->stacks, process, &raw, NULL, NULL, NULL, 0);
+}
+
+static bool is_known_origin(const struct agent_stream *stream, const struct agent_origin *origin)
+{
+	return is_defined(stream, origin->thread, AGENT_THREAD) &&
+	       is_defined(stream, origin->operation, AGENT_OPERATION) &&
+	       is_defined(stream, origin->stack, AGENT_STACK);
+}
+
+static void measure(struct agent_stream *stream, const struct agent_origin *origin,
+		    enum metric metric, uint64_t time_ns, uint64_t span_ns, uint64_t weight)
+{
+	uint32_t caller = definition_at(stream, origin->stack)->id;
+	struct measurement measurement = {
+		.record = { .time_ns = time_ns,
+			    .span_ns = span_ns,
+			    .thread = definition_at(stream, origin->thread)->id,
+			    .metric = metric,
+			    .count = 1,
+			    .weight = weight },
+		.location = definition_at(stream, origin->operation)->id,
+	};
+
+	if (!measurement.record.thread) {
+		recording_count_loss(stream->recording, stream->process, LOSS_GPU_CHANNEL_FULL, 1);
+		return;
+	}
+	if (caller) {
+		store(stream, measurement, caller);
+		return;
+	}
+
+	GArray *waiting = g_hash_table_lookup(stream->waiting, GUINT_TO_POINTER(origin->stack));
+
+	if (!waiting) {
+		waiting = g_array_new(FALSE, FALSE, sizeof(measurement));
+		g_hash_table_insert(stream->waiting, GUINT_TO_POINTER(origin->stack), waiting);
+	}
+	g_array_append_val(waiting, measurement);
+}
+
+static bool add_call(struct agent_stream *stream, const struct agent_call *call)
+{
+	bool has_failed = call->record.kind == AGENT_FAILED_CALL;
+
+	if (!is_known_origin(stream, &call->origin))
+		return false;
+	measure(stream, &call->origin, has_failed ? METRIC_GPU_FAILED : METRIC_GPU_CALL,
+		call->record.time_ns, 0, has_failed ? 0 : call->bytes);
+	return true;
+}
+
+static bool add_execution(struct agent_stream *stream, const struct agent_execution *execution)
+{
+	uint64_t start_ns = execution->record.time_ns;
+	uint64_t duration_ns = execution->duration_ns, queued_ns = execution->queued_ns;
+
+	if (!is_known_origin(stream, &execution->origin))
+		return false;
+	if (queued_ns != AGENT_NOT_MEASURED)
+		measure(stream, &execution->origin, METRIC_GPU_QUEUED, start_ns - queued_ns,
+			queued_ns, queued_ns);
+	measure(stream, &execution->origin, METRIC_GPU, start_ns, duration_ns, duration_ns);
+	return true;
+}
+
+bool agent_stream_add(struct agent_stream *stream, struct process *process,
+		      const struct agent_record *record)
+{
+	const void *body = record;
+
+	switch (record->kind) {
+	case AGENT_THREAD:
+		define_thread(stream, process, body);
+		return true;
+	case AGENT_OPERATION:
+		define_operation(stream, body);
+		return true;
+	case AGENT_STACK:
+		define_stack(stream, process, body);
+		return true;
+	case AGENT_WARM_UP:
+		warm_up(stream, process, body);
+		return true;
+	case AGENT_EXECUTION:
+		return add_execution(stream, body);
+	default:
+		return add_call(stream, body);
+	}
+}

@@ -1,0 +1,276 @@
+/*
+ * A thread, an operation and a stack are each sent once, and from then on named by a number, so
+ * that a launch and its times take less than 100 bytes of the ring.
+ */
+#include "agent/agent.h"
+
+#include <link.h>
+#include <pthread.h>
+#include <sys/prctl.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include "agent/index.h"
+#include "agent/lock.h"
+#include "base/clock.h"
+
+/* Past this many the agent starts afresh, and sends again those that it still meets. */
+#define REMEMBERED_MAX 65536
+/* The budget for slices: they may not take the room that events need. */
+#define ROOM_KEPT_FROM_SLICES (AGENT_RING_SIZE / 2)
+/* How much faster than the host's a device's clock may seem to run. */
+#define CLOCK_SLACK_NS (10 * NS_PER_MS)
+#define CLOCK_SLACK_FRACTION 10
+
+#define COUNT_OF(array) (sizeof(array) / sizeof((array)[0]))
+
+struct definition {
+	uint64_t key;
+	uint32_t number;
+};
+
+static struct index definitions;
+static uint32_t definition_count;
+static __thread uint32_t thread_number;
+
+static void forget_parent(void)
+{
+	KEEP_ERRNO;
+
+	channel_abandon();
+	/* Not freed: most children are about to exec, and freeing would copy their pages. */
+	definitions = (struct index){ 0 };
+	definition_count = 0;
+	thread_number = 0;
+}
+
+__attribute__((constructor)) static void watch_forks(void)
+{
+	pthread_atfork(NULL, NULL, forget_parent);
+}
+
+static uint32_t recall(uint64_t key)
+{
+	const struct definition *definition = index_find(&definitions, key);
+
+	return definition ? definition->number : 0;
+}
+
+static uint32_t remember(uint64_t key, uint32_t number)
+{
+	if (!number)
+		return 0;
+	if (definitions.count >= REMEMBERED_MAX)
+		index_clear(&definitions);
+
+	struct definition *definition = index_add(&definitions, key, sizeof(*definition));
+
+	if (definition)
+		definition->number = number;
+	return number;
+}
+
+/* Like all that define something, returns its number, or 0 if there is no room. */
+static uint32_t define(const struct iovec *parts, size_t part_count)
+{
+	return channel_append(parts, part_count) ? ++definition_count : 0;
+}
+
+static uint32_t define_thread(void)
+{
+	if (thread_number)
+		return thread_number;
+
+	struct agent_thread thread = { .record = { .kind = AGENT_THREAD, .time_ns = now_ns() },
+				       .tid = (int32_t)syscall(SYS_gettid) };
+
+	prctl(PR_GET_NAME, thread.name);
+	thread_number = define(&(struct iovec){ &thread, sizeof(thread) }, 1);
+	return thread_number;
+}
+
+static uint32_t define_operation(const struct operation *operation)
+{
+	const char *texts[AGENT_TEXT_COUNT] = { [AGENT_TEXT_RUNTIME] = operation->runtime,
+						[AGENT_TEXT_DEVICE] = operation->device,
+						[AGENT_TEXT_NAME] = operation->name };
+	struct agent_operation body = { .record.kind = AGENT_OPERATION,
+					.direction = operation->direction,
+					.shape = operation->shape };
+	struct iovec parts[1 + 2 * AGENT_TEXT_COUNT] = { { &body, sizeof(body) } };
+	uint64_t key = hash_bytes(0, &body, sizeof(body));
+
+	for (int i = 0; i < AGENT_TEXT_COUNT; i++) {
+		size_t length = strnlen(texts[i], AGENT_TEXT_MAX);
+
+		key = hash_bytes(key, texts[i], length);
+		parts[1 + 2 * i] = (struct iovec){ (void *)texts[i], length };
+		parts[2 + 2 * i] = (struct iovec){ "", 1 };
+	}
+
+	uint32_t number = recall(key);
+
+	if (number)
+		return number;
+	body.record.time_ns = now_ns();
+	return remember(key, define(parts, COUNT_OF(parts)));
+}
+
+/* All that a walk depends on. Most stacks are known by their hash, and need no list of frames. */
+struct stack {
+	const struct caller *caller;
+	uint64_t top;
+	struct unwind_view view;
+	uint64_t unloads;
+	struct walk walk;
+};
+
+static int read_unloads(struct dl_phdr_info *info, size_t size __attribute__((unused)),
+			void *unloads)
+{
+	*(uint64_t *)unloads = info->dlpi_subs;
+	return 1;
+}
+
+/* Takes the lock only for a moment, so that threads walk side by side. */
+static bool take_stack(const struct caller *caller, struct stack *stack)
+{
+	{
+		HOLD_LOCK_OR_RETURN(false);
+		if (!channel_open())
+			return false;
+		stack->view = channel_view();
+	}
+	stack->caller = caller;
+	stack->top = walk_stack_top(caller->sp);
+	/* After a dlclose, the same addresses may be other code before the mappings say so. */
+	stack->unloads = 0;
+	dl_iterate_phdr(read_unloads, &stack->unloads);
+	walk_stack(caller, stack->top, stack->view, NULL, &stack->walk);
+	return true;
+}
+
+static bool can_send_slice(const struct walk *walk)
+{
+	return walk->slice_size && channel_room() > ROOM_KEPT_FROM_SLICES + AGENT_RECORD_MAX;
+}
+
+static bool send_stack(enum agent_record_kind kind, const struct stack *stack, bool with_slice)
+{
+	static struct stack_frame frames[STACK_MAX_FRAMES];
+	struct walk walk;
+
+	walk_stack(stack->caller, stack->top, stack->view, frames, &walk);
+
+	struct agent_stack body = { .record = { .kind = kind, .time_ns = now_ns() },
+				    .end = walk.end,
+				    .frame_count = walk.frame_count,
+				    .slice_start = walk.slice_start,
+				    .slice_size = with_slice ? walk.slice_size : 0,
+				    .resume = walk.resume };
+	struct iovec parts[] = { { &body, sizeof(body) },
+				 { frames, walk.frame_count * sizeof(frames[0]) },
+				 { (void *)body.slice_start, body.slice_size } };
+
+	return channel_append(parts, COUNT_OF(parts) - !body.slice_size);
+}
+
+static uint32_t define_stack(const struct stack *stack)
+{
+	uint64_t key = hash_word(stack->walk.hash, stack->unloads);
+
+	/* What lies beyond the last frame is unknown, so this one cannot stand for another. */
+	if (can_send_slice(&stack->walk))
+		return send_stack(AGENT_STACK, stack, true) ? ++definition_count : 0;
+
+	uint32_t number = recall(key);
+
+	if (number)
+		return number;
+	return remember(key, send_stack(AGENT_STACK, stack, false) ? ++definition_count : 0);
+}
+
+bool agent_is_recording(void)
+{
+	HOLD_LOCK_OR_RETURN(false);
+	return channel_open();
+}
+
+void agent_warm_up(const struct caller *caller)
+{
+	struct stack stack;
+
+	if (!take_stack(caller, &stack))
+		return;
+	HOLD_LOCK_OR_RETURN();
+	if (channel_number() && can_send_slice(&stack.walk))
+		send_stack(AGENT_WARM_UP, &stack, true);
+}
+
+static bool report(enum agent_record_kind kind, const struct operation *operation,
+		   const struct caller *caller, uint64_t call_ns, struct ticket *ticket)
+{
+	struct agent_call call = { .record = { .kind = kind, .time_ns = call_ns } };
+	struct agent_origin *origin = &call.origin;
+	struct stack stack;
+
+	if (!take_stack(caller, &stack))
+		return false;
+	HOLD_LOCK_OR_RETURN(false);
+	if (!channel_number())
+		return false;
+	call.bytes = operation->bytes <= AGENT_WEIGHT_MAX ? operation->bytes : 0;
+	if (!(origin->thread = define_thread()) ||
+	    !(origin->operation = define_operation(operation)) ||
+	    !(origin->stack = define_stack(&stack)) ||
+	    !channel_append(&(struct iovec){ &call, sizeof(call) }, 1)) {
+		channel_count_dropped();
+		return false;
+	}
+	*ticket = (struct ticket){ *origin, channel_number(), call_ns };
+	return true;
+}
+
+bool agent_report_call(const struct operation *operation, const struct caller *caller,
+		       uint64_t call_ns, struct ticket *ticket)
+{
+	return report(AGENT_CALL, operation, caller, call_ns, ticket);
+}
+
+void agent_report_failed_call(const struct operation *operation, const struct caller *caller,
+			      uint64_t call_ns)
+{
+	struct ticket unused;
+
+	report(AGENT_FAILED_CALL, operation, caller, call_ns, &unused);
+}
+
+/* Whether the device can have counted from one to the other while the host saw elapsed_ns pass. */
+static bool is_possible(uint64_t from, uint64_t to, uint64_t elapsed_ns)
+{
+	return from && from <= to && to - from <= AGENT_WEIGHT_MAX &&
+	       to - from <= elapsed_ns + elapsed_ns / CLOCK_SLACK_FRACTION + CLOCK_SLACK_NS;
+}
+
+/* The device's clock is tied to ours at the moment of queueing, which lies within the call. */
+void agent_report_execution(const struct ticket *ticket, const struct device_times *times)
+{
+	uint64_t elapsed_ns = now_ns() - ticket->call_ns;
+	struct agent_execution execution = { .record.kind = AGENT_EXECUTION,
+					     .origin = ticket->origin,
+					     .duration_ns = times->end - times->start,
+					     .queued_ns = AGENT_NOT_MEASURED };
+
+	if (ticket->channel != channel_number() ||
+	    !is_possible(times->start, times->end, elapsed_ns))
+		return;
+	execution.record.time_ns = ticket->call_ns;
+	if (is_possible(times->queued, times->start, elapsed_ns)) {
+		execution.queued_ns = times->start - times->queued;
+		execution.record.time_ns += execution.queued_ns;
+	} else if (elapsed_ns > execution.duration_ns) {
+		execution.record.time_ns += elapsed_ns - execution.duration_ns;
+	}
+	if (!channel_append(&(struct iovec){ &execution, sizeof(execution) }, 1))
+		channel_count_dropped();
+}

@@ -1,0 +1,59 @@
+/*
+ * agent.h - what the file of a GPU runtime calls to report the program's operations.
+ *
+ * Any thread may call. Nothing here waits for the collector, and with none it all does nothing.
+ * Callers keep errno as the program left it, with KEEP_ERRNO.
+ */
+#pragma once
+
+#include <errno.h>
+
+#include "agent/walk.h"
+#include "agent_channel.h"
+
+#define AGENT_EXPORT __attribute__((visibility("default")))
+
+static inline void restore_errno(const int *saved)
+{
+	errno = *saved;
+}
+
+/* Puts errno back at the end of the block. */
+#define KEEP_ERRNO __attribute__((cleanup(restore_errno), unused)) const int saved_errno = errno
+
+/* A kernel launch or a transfer. */
+struct operation {
+	const char *runtime;
+	const char *device;
+	const char *name; /* of the kernel, or of the call that makes the transfer */
+	enum agent_direction direction;
+	struct agent_shape shape;
+	uint64_t bytes;
+};
+
+/* Links the times of an operation to its call. */
+struct ticket {
+	struct agent_origin origin;
+	uint32_t channel;
+	uint64_t call_ns;
+};
+
+/* In nanoseconds, on whatever clock the device has; 0 for what it did not measure. */
+struct device_times {
+	uint64_t queued, start, end;
+};
+
+/* The first call greets the collector. With none, the runtime is best left alone. */
+bool agent_is_recording(void);
+
+/* Has the unwind tables of this path loaded, ahead of the launches that will take it. */
+void agent_warm_up(const struct caller *caller);
+
+/* The runtime accepted a call that began at call_ns. False if that could not be recorded. */
+bool agent_report_call(const struct operation *operation, const struct caller *caller,
+		       uint64_t call_ns, struct ticket *ticket);
+void agent_report_failed_call(const struct operation *operation, const struct caller *caller,
+			      uint64_t call_ns);
+
+/* The operation has run. Times that cannot be true are left out. Needs the lock. */
+void agent_report_execution(const struct ticket *ticket, const struct device_times *times);

@@ -17,6 +17,12 @@
 /* The hidden command that the program answers by calling worker_main(). */
 #define WORKER_COMMAND "internal-worker"
 
+/*
+ * A call succeeds on a damaged file if part of it can be used. The result's `damage` is then a
+ * phrase like an error's, which does not name the file either; otherwise it is empty.
+ */
+#define WORKER_DAMAGE_SIZE 128
+
 /* Everything in it is borrowed for the call. */
 struct binary_file {
 	uint32_t id; /* never reused: the worker keeps what it has parsed under it */
@@ -26,11 +32,12 @@ struct binary_file {
 	const struct identity *owner; /* debug files are opened as this user; NULL for ourselves */
 };
 
-/* As unwind_table.h lays it out. The caller g_free()s the words. */
+/* As unwind_table.h lays it out. The caller g_free()s the words, of which there may be none. */
 struct unwind_table {
 	uint64_t *words;
 	uint32_t word_count;
 	uint32_t first_bucket, bucket_count;
+	char damage[WORKER_DAMAGE_SIZE];
 };
 
 struct symbol {
@@ -42,6 +49,7 @@ struct symbols {
 	char *build_id;		/* lower-case hex, or NULL */
 	struct symbol *symbols; /* one for each offset asked */
 	size_t count;
+	char damage[WORKER_DAMAGE_SIZE];
 };
 
 /* Frames of one offset are adjacent, from the function itself (depth 0) to the innermost. */
@@ -59,7 +67,13 @@ struct worker;
 struct worker *worker_new(int niceness);
 void worker_free(struct worker *worker);
 
-/* Any thread may call this: the call in progress and all later ones fail at once. */
+/* Replaces the default of 30 s a call, or 5 minutes for lines. */
+void worker_set_time_limit(struct worker *worker, uint64_t limit_ns);
+
+/* 0 while no process runs. */
+pid_t worker_pid(const struct worker *worker);
+
+/* Any thread may call this: the call in progress and all later ones give -ECANCELED at once. */
 void worker_cancel(struct worker *worker);
 
 int worker_read_table(struct worker *worker, const struct binary_file *file,

@@ -1,0 +1,7 @@
+/* confinement.h - leave the worker nothing but its socket, before it reads an untrusted byte. */
+#pragma once
+
+#include "base/error.h"
+
+/* After a failure the process may still be privileged, and must parse nothing. */
+int confine_worker(struct error *err);

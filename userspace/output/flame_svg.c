@@ -337,7 +337,8 @@ static void write_opening(const struct canvas *canvas, const char *title, int he
 
 	fprintf(out,
 		"<?xml version=\"1.0\" encoding=\"UTF-8\"?>\n"
-		"<svg xmlns=\"http://www.w3.org/2000/svg\" width=\"%d\" height=\"%d\" "
+		"<svg xmlns=\"http://www.w3.org/2000/svg\" " FLAME_SVG_SIGNATURE
+		" width=\"%d\" height=\"%d\" "
 		"viewBox=\"0 0 %d %d\" data-total=\"%" PRIu64 "\" data-unit=\"%s\" "
 		"data-left-out=\"%zu\" data-margin=\"%d\" data-header-height=\"%d\" "
 		"data-row-height=\"%d\">\n<title>",

@@ -1,0 +1,107 @@
+#include "analyze/excess.h"
+
+#include <string.h>
+
+/* The name that a total counts towards, or NULL. */
+typedef const char *namer(const struct total *total);
+
+static bool is_system_code(const struct frame *frame)
+{
+	static const char *const prefixes[] = { "libc.so", "libc-",    "libm.so",    "libm-",
+						"libmvec", "ld-linux", "libpthread", "[vdso]" };
+
+	for (size_t i = 0; frame->module && i < G_N_ELEMENTS(prefixes); i++)
+		if (g_str_has_prefix(frame->module, prefixes[i]))
+			return true;
+	return frame->kind != FRAME_NATIVE;
+}
+
+static bool has_name(const struct frame *frame)
+{
+	return !frame->module || !g_str_has_prefix(frame->name, frame->module) ||
+	       !g_str_has_prefix(frame->name + strlen(frame->module), "+0x");
+}
+
+/*
+ * The function that the programmer can act on: memcpy and the kernel work for their caller, and
+ * a function without a name for the nearest named one in its library.
+ */
+static const char *responsible_function(const struct total *total)
+{
+	const struct path *path = total->path;
+
+	if (total->metric != METRIC_CPU || path->mpi_call)
+		return NULL;
+	while (path && is_system_code(path->frame))
+		path = path->parent;
+	if (!path)
+		return total->path->function->name;
+	for (const struct path *up = path; up && up->frame->module == path->frame->module;
+	     up = up->parent)
+		if (up->frame->kind == FRAME_NATIVE && has_name(up->frame))
+			return strcmp(up->frame->name, "main") ? up->frame->name
+							       : path->frame->name;
+	return path->frame->name;
+}
+
+static const char *gpu_operation(const struct total *total)
+{
+	return total->metric == METRIC_GPU ? total->path->frame->name : NULL;
+}
+
+static const char *waiting_call(const struct total *total)
+{
+	const struct frame *call = total->path->mpi_call;
+
+	return total->metric == METRIC_CPU && call && !is_mpi_start_up(call) ? call->name : NULL;
+}
+
+static void add_rank(struct keyed *sums, const struct rank *rank, namer *name_of, double factor)
+{
+	for_each_total (total, rank) {
+		struct excess key = { .name = name_of(total) };
+
+		if (key.name)
+			((struct excess *)keyed_get(sums, &key))->ns += factor * total->weight;
+	}
+}
+
+/* sign is 1 for what slow has more of, and -1 for what the others have. */
+static struct top_excess compare(struct world world, const struct rank *slow, namer *name_of,
+				 double sign)
+{
+	g_autoptr(keyed_set) sums = keyed_new(struct excess, ns);
+	guint others = world.size - (slow != NULL);
+	struct top_excess top = { 0 };
+
+	for (guint i = 0; i < world.size; i++)
+		add_rank(sums, world.ranks[i], name_of,
+			 world.ranks[i] == slow ? sign : -sign / others);
+	for (guint i = 0; i < sums->entries->len; i++) {
+		const struct excess *excess = sums->entries->pdata[i];
+
+		top.sum_ns += MAX(excess->ns, 0);
+		if (excess->ns > top.first.ns) {
+			top.second = top.first;
+			top.first = *excess;
+		} else if (excess->ns > top.second.ns) {
+			top.second = *excess;
+		}
+	}
+	return top;
+}
+
+struct top_excess excess_code(struct world world, const struct rank *slow)
+{
+	return compare(world, slow, responsible_function, 1);
+}
+
+struct top_excess excess_gpu_work(struct world world, const struct rank *slow)
+{
+	return compare(world, slow, gpu_operation, 1);
+}
+
+struct top_excess excess_waits(struct world world, const struct rank *slow)
+{
+	return compare(world, slow, waiting_call, -1);
+}

@@ -1,0 +1,29 @@
+/* excess.h - what one rank has more of than the other ranks of its world, by name. */
+#pragma once
+
+#include "analyze/profile.h"
+
+/* Adjacent ranks of a profile. */
+struct world {
+	const struct rank *const *ranks;
+	guint size;
+};
+
+struct excess {
+	const char *name; /* NULL if there is none */
+	double ns;
+};
+
+struct top_excess {
+	struct excess first, second;
+	double sum_ns; /* of all names that have one */
+};
+
+/* The functions outside MPI that slow ran for longer than the others did on average. */
+struct top_excess excess_code(struct world world, const struct rank *slow);
+
+/* Likewise its GPU kernels and transfers. */
+struct top_excess excess_gpu_work(struct world world, const struct rank *slow);
+
+/* The MPI calls in which the others, on average, spent longer than slow, which may be NULL. */
+struct top_excess excess_waits(struct world world, const struct rank *slow);

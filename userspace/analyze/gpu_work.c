@@ -1,0 +1,94 @@
+#include "analyze/gpu_work.h"
+
+static struct gpu_work *work_of(struct keyed *set, const struct total *total,
+				const struct gpu_operation_row *operation)
+{
+	struct gpu_work key = {
+		.device = operation->device,
+		.direction = operation->direction,
+		.timing = operation->timing,
+	};
+
+	if (!operation->direction) {
+		key.kernel = total->path->frame->name;
+		key.global_items = operation->global_items;
+		key.group_items = operation->group_items;
+	}
+	return keyed_get(set, &key);
+}
+
+static void add_total(struct gpu_work *work, const struct total *total)
+{
+	switch (total->metric) {
+	case METRIC_GPU_CALL:
+		add_to(&work->calls, total->count);
+		add_to(&work->bytes, total->weight);
+		break;
+	case METRIC_GPU_FAILED:
+		add_to(&work->failed_calls, total->count);
+		break;
+	case METRIC_GPU:
+		work->min_ns = work->timed_calls ? MIN(work->min_ns, total->min_weight)
+						 : total->min_weight;
+		work->max_ns = MAX(work->max_ns, total->max_weight);
+		add_to(&work->timed_calls, total->count);
+		add_to(&work->total_ns, total->weight);
+		break;
+	case METRIC_GPU_QUEUED:
+		add_to(&work->queued_calls, total->count);
+		add_to(&work->queued_ns, total->weight);
+		break;
+	default:
+		break;
+	}
+}
+
+static void add_rank(struct keyed *set, const struct rank *rank, enum gpu_work_kind kind)
+{
+	static const struct gpu_operation_row undescribed;
+
+	if (!rank->has_gpu_work)
+		return;
+	for_each_total (total, rank) {
+		const struct gpu_operation_row *operation = total->leaf->operation ?: &undescribed;
+
+		if (total->metric != METRIC_CPU && (kind == GPU_KERNELS) == !operation->direction)
+			add_total(work_of(set, total, operation), total);
+	}
+}
+
+static int compare_work(const void *a, const void *b)
+{
+	const struct gpu_work *first = *(void *const *)a, *second = *(void *const *)b;
+
+	return COMPARE(second->total_ns, first->total_ns) ?: COMPARE(second->calls, first->calls);
+}
+
+struct keyed *gpu_work_collect(const struct profile *profile, const struct rank *rank,
+			       enum gpu_work_kind kind)
+{
+	struct keyed *set = keyed_new(struct gpu_work, calls);
+
+	if (rank)
+		add_rank(set, rank, kind);
+	for (guint i = 0; !rank && i < profile->ranks->len; i++)
+		add_rank(set, profile_rank_at(profile, i), kind);
+	for (guint i = 0; i < set->entries->len; i++) {
+		struct gpu_work *work = set->entries->pdata[i];
+
+		/* What ran was called, even if the record of the call was lost. */
+		work->calls = MAX(work->calls, work->timed_calls);
+	}
+	g_ptr_array_sort(set->entries, compare_work);
+	return set;
+}
+
+const char *gpu_work_group_items(const struct gpu_work *work)
+{
+	return work->group_items || !work->global_items ? work->group_items : "runtime's choice";
+}
+
+const char *gpu_work_timing(const struct gpu_work *work)
+{
+	return work->timed_calls ? work->timing : "none";
+}

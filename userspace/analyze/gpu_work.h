@@ -1,0 +1,28 @@
+/* gpu_work.h - GPU operations summed up: kernels by device and shape, transfers by direction. */
+#pragma once
+
+#include "analyze/profile.h"
+
+struct gpu_work {
+	const char *device;
+	const char *direction; /* NULL for a kernel */
+	const char *kernel, *global_items, *group_items;
+	const char *timing;
+
+	uint64_t calls, failed_calls, timed_calls, queued_calls;
+	uint64_t bytes, total_ns, min_ns, max_ns, queued_ns;
+};
+
+enum gpu_work_kind {
+	GPU_KERNELS,
+	GPU_TRANSFERS,
+};
+
+/* Of one rank, or of all together if rank is NULL. Its entries are sorted, the longest first. */
+struct keyed *gpu_work_collect(const struct profile *profile, const struct rank *rank,
+			       enum gpu_work_kind kind);
+
+const char *gpu_work_group_items(const struct gpu_work *work);
+
+/* "none" if no call was timed. */
+const char *gpu_work_timing(const struct gpu_work *work);

@@ -1,0 +1,27 @@
+/* grouping.h - build the call tree of some ranks, whole or divided by rank, process or thread. */
+#pragma once
+
+#include "analyze/call_tree.h"
+#include "analyze/profile.h"
+
+/* Each divides further than the one before. */
+enum grouping {
+	GROUP_NOTHING,
+	GROUP_RANKS,
+	GROUP_PROCESSES,
+	GROUP_THREADS,
+};
+
+/* Of one rank, or of all if rank is NULL. The tree borrows the profile's texts. */
+struct call_tree *call_tree_new(const struct profile *profile, const struct rank *rank,
+				enum metric metric, enum grouping grouping);
+void call_tree_free(struct call_tree *tree);
+
+typedef struct call_tree owned_call_tree;
+G_DEFINE_AUTOPTR_CLEANUP_FUNC(owned_call_tree, call_tree_free)
+
+/* Makes every value a multiple of step. Remainders carry over, so the sum stays the true one. */
+void call_tree_round(struct call_tree *tree, uint64_t step);
+
+/* The frame of a node that call_tree_new() made; NULL for the root and for a group. */
+const struct frame *call_node_frame(const struct call_node *node);

@@ -1,0 +1,256 @@
+#include "analyze/merge.h"
+
+#include "analyze/stack_names.h"
+#include "base/progress.h"
+#include "store/causes.h"
+
+#define TOTALS_PER_PROGRESS_REPORT 4096
+
+struct merge {
+	struct profile *profile;
+	const struct node_rows *rows;
+	struct selector *selector;
+	struct node *node;
+	/* By row. The rank of a process that is not selected is NULL. */
+	struct member *members;
+	struct thread *threads;
+	/* Stands in for whatever the store lacks the row of. */
+	struct thread *orphan;
+};
+
+static uint64_t amount(int64_t stored)
+{
+	return MAX(stored, 0);
+}
+
+static uint64_t time_between(int64_t start_ns, int64_t end_ns)
+{
+	return start_ns >= 0 && end_ns > start_ns ? end_ns - start_ns : 0;
+}
+
+static const char *known(struct merge *merge, const char *text)
+{
+	return text && *text ? text : profile_text(merge->profile, UNKNOWN_NAME);
+}
+
+static void merge_run(struct merge *merge, const char *host)
+{
+	struct profile *profile = merge->profile;
+	const struct run_row *run = &g_array_index(merge->rows->run, struct run_row, 0);
+	struct node *node = profile_allocate(profile, sizeof(*node));
+
+	node->host = known(merge, run->host ?: profile_text(profile, host));
+	node->start_ns = run->start_ns;
+	node->duration_ns = time_between(run->start_ns, run->end_ns);
+	if (g_strcmp0(run->state, "finished") != 0)
+		node->interruption = run->reason ?: "its recording did not finish";
+	g_ptr_array_add(profile->nodes, node);
+	profile->duration_ns = MAX(profile->duration_ns, node->duration_ns);
+	profile->command = profile->command ?: run->command;
+	merge->node = node;
+}
+
+static struct member *member_of(const struct merge *merge, int64_t id)
+{
+	gssize index = row_index(merge->rows->processes, id);
+
+	return index == NO_ROW ? NULL : &merge->members[index];
+}
+
+static void merge_process(struct merge *merge, const struct process_row *row, struct member *member)
+{
+	const struct run_row *run = &g_array_index(merge->rows->run, struct run_row, 0);
+	int64_t number = row->rank < 0 || row->is_launcher > 0 ? NO_RANK : row->rank;
+	const char *world = number == NO_RANK ? NULL : row->world;
+	struct member *parent = member_of(merge, row->parent);
+
+	if (!selector_accepts(merge->selector, row->job, world, number)) {
+		merge->profile->is_partial = true;
+		return;
+	}
+	/* A parent that has no rank yet comes later in the store, or is the process itself. */
+	parent = parent && parent->rank ? parent : NULL;
+	*member = (struct member){
+		.rank = profile_rank(merge->profile, row->job, world, number),
+		.node = merge->node,
+		.parent = parent,
+		.name = known(merge, row->name),
+		.command = known(merge, row->command ?: row->name),
+		.pid = row->pid,
+		.lifetime_ns = time_between(MAX(row->start_ns, run->start_ns),
+					    row->end_ns > 0 ? row->end_ns : run->end_ns),
+	};
+	g_ptr_array_add(member->rank->members, member);
+	member->rank->world_size = MAX(member->rank->world_size, row->world_size);
+}
+
+static struct thread *orphan_thread(struct merge *merge)
+{
+	static const struct process_row unknown = { .pid = STORE_NONE, .rank = STORE_NONE };
+
+	if (!merge->orphan) {
+		merge->orphan = profile_allocate(merge->profile, sizeof(*merge->orphan));
+		*merge->orphan = (struct thread){
+			.process = profile_allocate(merge->profile, sizeof(struct member)),
+			.name = known(merge, NULL),
+			.tid = STORE_NONE,
+		};
+		merge_process(merge, &unknown, merge->orphan->process);
+	}
+	return merge->orphan;
+}
+
+static void merge_processes_and_threads(struct merge *merge)
+{
+	const GArray *processes = merge->rows->processes, *threads = merge->rows->threads;
+
+	merge->members = profile_allocate(merge->profile, processes->len * sizeof(struct member));
+	for (guint i = 0; i < processes->len; i++)
+		merge_process(merge, &g_array_index(processes, struct process_row, i),
+			      &merge->members[i]);
+
+	merge->threads = profile_allocate(merge->profile, threads->len * sizeof(struct thread));
+	for (guint i = 0; i < threads->len; i++) {
+		const struct thread_row *row = &g_array_index(threads, struct thread_row, i);
+		struct member *process =
+			member_of(merge, row->process) ?: orphan_thread(merge)->process;
+
+		merge->threads[i] = (struct thread){
+			.process = process,
+			.name = row->name && *row->name ? row->name : process->name,
+			.tid = row->tid,
+		};
+	}
+}
+
+static void count_samples(struct thread *thread, const struct total *total, struct cut *cut)
+{
+	struct member *process = thread->process;
+	struct rank *rank = process->rank;
+	const struct frame *call = total->path->mpi_call;
+
+	add_to(&process->cpu_ns, total->weight);
+	add_to(&rank->cpu_ns, total->weight);
+	add_to(&rank->samples, total->count);
+	if (cut) {
+		add_to(&cut->samples, total->count);
+		add_to(&rank->cut_samples, total->count);
+	}
+	if (!call)
+		return;
+	process->uses_mpi_or_gpu = true;
+	add_to(&rank->mpi_ns, total->weight);
+	if (!is_mpi_start_up(call))
+		add_to(&thread->wait_ns, total->weight);
+	rank->wait_ns = MAX(rank->wait_ns, thread->wait_ns);
+}
+
+static void count_gpu_work(struct member *process, const struct total *total)
+{
+	process->uses_mpi_or_gpu = true;
+	process->rank->has_gpu_work = true;
+	if (total->metric == METRIC_GPU) {
+		process->rank->has_gpu_time = true;
+		add_to(&process->rank->gpu_ns, total->weight);
+	}
+}
+
+static void merge_total(struct merge *merge, struct stack_names *names, const struct total_row *row)
+{
+	/* A later release may record more than this one can show. */
+	if (row->metric < METRIC_CPU || row->metric > METRIC_GPU_QUEUED)
+		return;
+
+	gssize index = row_index(merge->rows->threads, row->thread);
+	struct thread *thread = index == NO_ROW ? orphan_thread(merge) : &merge->threads[index];
+
+	if (!thread->process->rank)
+		return;
+
+	struct named_stack stack = stack_names_get(names, row->stack);
+	struct total total = {
+		.thread = thread,
+		.path = stack.path,
+		.leaf = stack.leaf,
+		.metric = row->metric,
+		.count = amount(row->count),
+		.weight = amount(row->weight),
+		.min_weight = row->min_weight < 0 ? UINT64_MAX : (uint64_t)row->min_weight,
+		.max_weight = amount(row->max_weight),
+	};
+
+	g_array_append_val(thread->process->rank->totals, total);
+	if (total.metric == METRIC_CPU)
+		count_samples(thread, &total, stack.cut);
+	else
+		count_gpu_work(thread->process, &total);
+}
+
+static void merge_totals(struct merge *merge)
+{
+	const GArray *totals = merge->rows->totals;
+	struct stack_names *names = stack_names_new(merge->profile, merge->rows);
+
+	for (guint i = 0; i < totals->len; i++) {
+		if (i && i % TOTALS_PER_PROGRESS_REPORT == 0)
+			progress_report("naming stacks", i, totals->len);
+		merge_total(merge, names, &g_array_index(totals, struct total_row, i));
+	}
+	stack_names_free(names);
+}
+
+static void merge_loss(struct merge *merge, const struct loss_row *row)
+{
+	struct member *process = member_of(merge, row->process);
+
+	if (row->count <= 0 || (process && !process->rank))
+		return;
+
+	struct lost *lost = keyed_get(merge->profile->losses,
+				      &(struct lost){ .cause = known(merge, row->cause) });
+	const struct loss_cause *cause = loss_cause_find(lost->cause);
+
+	add_to(&lost->count, row->count);
+	if (!cause || !cause->is_samples)
+		return;
+	add_to(&merge->profile->lost_samples, row->count);
+	if (process)
+		add_to(&process->rank->lost_samples, row->count);
+}
+
+static void merge_gap(struct merge *merge, const struct gap_row *row)
+{
+	struct gap gap = {
+		.node = merge->node,
+		.start_ns = time_between(merge->node->start_ns, row->start_ns),
+		.end_ns = time_between(merge->node->start_ns, row->end_ns),
+		.is_open = row->end_ns == STORE_NONE,
+		.reason = row->reason,
+	};
+
+	g_array_append_val(merge->profile->gaps, gap);
+}
+
+static void merge_note(struct merge *merge, const struct note_row *row)
+{
+	if (row->text)
+		((struct note *)keyed_get(merge->profile->notes,
+					  &(struct note){ .text = row->text }))
+			->nodes++;
+}
+
+void profile_merge(struct profile *profile, const struct node_rows *rows, const char *host,
+		   struct selector *selector)
+{
+	struct merge merge = { .profile = profile, .rows = rows, .selector = selector };
+
+	merge_run(&merge, host);
+	merge_processes_and_threads(&merge);
+	merge_totals(&merge);
+	for (guint i = 0; i < rows->losses->len; i++)
+		merge_loss(&merge, &g_array_index(rows->losses, struct loss_row, i));
+	for (guint i = 0; i < rows->gaps->len; i++)
+		merge_gap(&merge, &g_array_index(rows->gaps, struct gap_row, i));
+	for (guint i = 0; i < rows->notes->len; i++)
+		merge_note(&merge, &g_array_index(rows->notes, struct note_row, i));
+}

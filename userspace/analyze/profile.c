@@ -1,0 +1,180 @@
+#include "analyze/profile.h"
+
+#include <string.h>
+
+#include "analyze/application.h"
+#include "base/text.h"
+
+static void release_rank(void *pointer)
+{
+	struct rank *rank = pointer;
+
+	g_ptr_array_unref(rank->members);
+	g_array_unref(rank->totals);
+}
+
+struct profile *profile_new(void)
+{
+	struct profile *profile = g_new(struct profile, 1);
+
+	*profile = (struct profile){
+		.nodes = g_ptr_array_new(),
+		.ranks = g_ptr_array_new_with_free_func(release_rank),
+		.gaps = g_array_new(false, false, sizeof(struct gap)),
+		.cuts = keyed_new(struct cut, samples),
+		.losses = keyed_new(struct lost, count),
+		.problems = keyed_new(struct module_problem, locations),
+		.notes = keyed_new(struct note, nodes),
+		.frames = keyed_new(struct frame, index),
+		.paths = keyed_new(struct path, function),
+		.rank_index = keyed_new(struct rank, world_size),
+		.texts = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL),
+		.owned = g_ptr_array_new_with_free_func(g_free),
+	};
+	return profile;
+}
+
+void profile_free(struct profile *profile)
+{
+	if (!profile)
+		return;
+	g_ptr_array_unref(profile->nodes);
+	g_ptr_array_unref(profile->ranks);
+	g_array_unref(profile->gaps);
+	keyed_free(profile->cuts);
+	keyed_free(profile->losses);
+	keyed_free(profile->problems);
+	keyed_free(profile->notes);
+	keyed_free(profile->frames);
+	keyed_free(profile->paths);
+	keyed_free(profile->rank_index);
+	g_hash_table_unref(profile->texts);
+	g_ptr_array_unref(profile->owned);
+	g_free(profile);
+}
+
+const char *profile_text(struct profile *profile, const char *raw)
+{
+	if (!raw)
+		return NULL;
+
+	/* A printable text is its own printable form, so most need no conversion to be found. */
+	const char *kept = g_hash_table_lookup(profile->texts, raw);
+
+	if (kept)
+		return kept;
+
+	g_autofree char *printable = text_printable(raw);
+
+	kept = g_hash_table_lookup(profile->texts, printable);
+	if (kept)
+		return kept;
+	g_hash_table_add(profile->texts, printable);
+	return g_steal_pointer(&printable);
+}
+
+void *profile_allocate(struct profile *profile, size_t size)
+{
+	void *memory = g_malloc0(size);
+
+	g_ptr_array_add(profile->owned, memory);
+	return memory;
+}
+
+/* The outermost call counts, but a language binding gives way to the C call that it makes. */
+static const struct frame *mpi_call_of(const struct frame *outer, const struct frame *frame)
+{
+	if (frame->kind != FRAME_MPI)
+		return outer;
+	if (!outer ||
+	    (!g_str_has_prefix(outer->name, "MPI_") && g_str_has_prefix(frame->name, "MPI_")))
+		return frame;
+	return outer;
+}
+
+const struct path *profile_path(struct profile *profile, const struct path *parent,
+				const struct frame *frame)
+{
+	struct path *path =
+		keyed_get(profile->paths, &(struct path){ .parent = parent, .frame = frame });
+
+	if (!path->depth) {
+		path->depth = parent ? parent->depth + 1 : 1;
+		path->function = parent && frame->kind == FRAME_INLINED ? parent->function : frame;
+		path->mpi_call = mpi_call_of(parent ? parent->mpi_call : NULL, frame);
+	}
+	return path;
+}
+
+struct rank *profile_rank(struct profile *profile, const char *job, const char *world,
+			  int64_t number)
+{
+	struct rank key = { .job = job, .world = world, .number = number };
+
+	if (number == NO_RANK)
+		key.serial = profile->ranks->len;
+
+	struct rank *rank = keyed_get(profile->rank_index, &key);
+
+	if (!rank->members) {
+		rank->members = g_ptr_array_new();
+		rank->totals = g_array_new(false, false, sizeof(struct total));
+		g_ptr_array_add(profile->ranks, rank);
+	}
+	return rank;
+}
+
+bool is_mpi_start_up(const struct frame *call)
+{
+	static const char *const prefixes[] = { "MPI_Init", "MPI_Session_init" };
+
+	for (size_t i = 0; i < G_N_ELEMENTS(prefixes); i++)
+		if (!g_ascii_strncasecmp(call->name, prefixes[i], strlen(prefixes[i])))
+			return true;
+	return false;
+}
+
+static int compare_frames(const void *a, const void *b)
+{
+	const struct frame *first = *(void *const *)a, *second = *(void *const *)b;
+
+	return strcmp(first->name, second->name)	  ?:
+	       COMPARE(first->kind, second->kind) ?:
+						    g_strcmp0(first->module, second->module);
+}
+
+static int compare_ranks(const void *a, const void *b)
+{
+	const struct rank *first = *(void *const *)a, *second = *(void *const *)b;
+
+	if (first->number == NO_RANK || second->number == NO_RANK)
+		return COMPARE(first->number == NO_RANK, second->number == NO_RANK)
+			       ?: COMPARE(first->serial, second->serial);
+	if (first->job != second->job)
+		return g_strcmp0(first->job, second->job);
+	if (first->world != second->world)
+		return g_strcmp0(first->world, second->world);
+	return COMPARE(first->number, second->number);
+}
+
+void profile_finish(struct profile *profile)
+{
+	GPtrArray *frames = profile->frames->entries;
+
+	g_ptr_array_sort(frames, compare_frames);
+	for (guint i = 0; i < frames->len; i++)
+		((struct frame *)frames->pdata[i])->index = i;
+
+	g_ptr_array_sort(profile->ranks, compare_ranks);
+	for (guint i = 0; i < profile->ranks->len; i++) {
+		struct rank *rank = profile->ranks->pdata[i];
+
+		rank->application = application_of(rank);
+		profile->ranked_count += rank->number != NO_RANK;
+		add_to(&profile->cpu_ns, rank->cpu_ns);
+		add_to(&profile->samples, rank->samples);
+		add_to(&profile->cut_samples, rank->cut_samples);
+		profile->has_gpu_work |= rank->has_gpu_work;
+		profile->has_gpu_time |= rank->has_gpu_time;
+	}
+}

@@ -1,0 +1,175 @@
+#include "analyze/selection.h"
+
+#include <errno.h>
+#include <string.h>
+
+#include "analyze/profile.h"
+#include "analyze/rank_list.h"
+
+#define MAX_CHOICES 8
+
+struct selector {
+	const struct selection *selection;
+	/* Each holds what passed the tests before its own. */
+	GHashTable *jobs, *worlds;
+	GArray *ranks;
+	struct {
+		const char *job, *world;
+		bool is_known, has_rival;
+	} first;
+};
+
+struct selector *selector_new(const struct selection *selection)
+{
+	struct selector *selector = g_new(struct selector, 1);
+
+	*selector = (struct selector){
+		.selection = selection,
+		.jobs = g_hash_table_new(g_str_hash, g_str_equal),
+		.worlds = g_hash_table_new(g_str_hash, g_str_equal),
+		.ranks = g_array_new(false, false, sizeof(int64_t)),
+	};
+	return selector;
+}
+
+void selector_free(struct selector *selector)
+{
+	g_hash_table_unref(selector->jobs);
+	g_hash_table_unref(selector->worlds);
+	g_array_unref(selector->ranks);
+	g_free(selector);
+}
+
+static void remember_world(struct selector *selector, const char *job, const char *world)
+{
+	if (selector->first.is_known) {
+		selector->first.has_rival |=
+			selector->first.job != job || selector->first.world != world;
+		return;
+	}
+	selector->first.job = job;
+	selector->first.world = world;
+	selector->first.is_known = true;
+}
+
+static bool passes(GHashTable *offered, const char *wanted, const char *value)
+{
+	if (value)
+		g_hash_table_add(offered, (void *)value);
+	return !wanted || !g_strcmp0(wanted, value);
+}
+
+bool selector_accepts(struct selector *selector, const char *job, const char *world, int64_t rank)
+{
+	const struct selection *selection = selector->selection;
+
+	if (rank >= 0)
+		remember_world(selector, job, world);
+	if (!passes(selector->jobs, selection->job, job) ||
+	    !passes(selector->worlds, selection->world, world))
+		return false;
+	if (rank >= 0)
+		g_array_append_val(selector->ranks, rank);
+	return !selection->ranks || rank_list_has(selection->ranks, rank);
+}
+
+bool selector_saw_several_worlds(const struct selector *selector)
+{
+	return selector->first.has_rival;
+}
+
+static int compare_texts(const void *a, const void *b)
+{
+	return strcmp(*(char *const *)a, *(char *const *)b);
+}
+
+char *list_choices(GPtrArray *texts)
+{
+	GString *list = g_string_new(NULL);
+
+	g_ptr_array_sort(texts, compare_texts);
+	for (guint i = 0; i < MIN(texts->len, MAX_CHOICES); i++)
+		g_string_append_printf(list, "%s%.80s", i ? ", " : "", (char *)texts->pdata[i]);
+	if (texts->len > MAX_CHOICES)
+		g_string_append_printf(list, " and %u more", texts->len - MAX_CHOICES);
+	return g_string_free(list, false);
+}
+
+static int check_name(GHashTable *offered, const char *what, const char *wanted, const char *run,
+		      struct error *err)
+{
+	if (!wanted || g_hash_table_contains(offered, wanted))
+		return 0;
+	if (!g_hash_table_size(offered))
+		return fail(err, -ESRCH,
+			    "there is no %s '%.80s' in run %s, which has none: leave out --%s",
+			    what, wanted, run, what);
+
+	guint count;
+	g_autofree void **keys = g_hash_table_get_keys_as_array(offered, &count);
+	g_autoptr(GPtrArray) names = g_ptr_array_new();
+
+	for (guint i = 0; i < count; i++)
+		g_ptr_array_add(names, keys[i]);
+
+	g_autofree char *choices = list_choices(names);
+
+	return fail(err, -ESRCH, "there is no %s '%.80s' in run %s: choose from %s", what, wanted,
+		    run, choices);
+}
+
+static int compare_numbers(const void *a, const void *b)
+{
+	return COMPARE(*(const int64_t *)a, *(const int64_t *)b);
+}
+
+static bool overlaps(const GArray *list, const struct rank_range *wanted)
+{
+	for (guint i = 0; i < list->len; i++) {
+		const struct rank_range *range = &g_array_index(list, struct rank_range, i);
+
+		if (range->first <= wanted->last && wanted->first <= range->last)
+			return true;
+	}
+	return false;
+}
+
+static int check_ranks(struct selector *selector, const char *run, struct error *err)
+{
+	const GArray *wanted = selector->selection->ranks;
+	g_autoptr(GArray) offered = g_array_new(false, false, sizeof(struct rank_range));
+	g_autoptr(GArray) missing = g_array_new(false, false, sizeof(struct rank_range));
+
+	g_array_sort(selector->ranks, compare_numbers);
+	for (guint i = 0; i < selector->ranks->len; i++)
+		rank_list_append(offered, g_array_index(selector->ranks, int64_t, i));
+	for (guint i = 0; i < wanted->len; i++)
+		if (!overlaps(offered, &g_array_index(wanted, struct rank_range, i)))
+			g_array_append_val(missing, g_array_index(wanted, struct rank_range, i));
+	if (!missing->len)
+		return 0;
+
+	g_autofree char *absent = rank_list_format(missing, MAX_CHOICES);
+	g_autofree char *choices = rank_list_format(offered, MAX_CHOICES);
+
+	if (!offered->len)
+		return fail(
+			err, -ENOENT,
+			"there is no rank %s in run %s, whose processes have no ranks: leave out "
+			"--ranks",
+			absent, run);
+	return fail(err, -ENOENT, "there is no rank %s in run %s: choose from %s", absent, run,
+		    choices);
+}
+
+int selector_check(struct selector *selector, const char *run, struct error *err)
+{
+	const struct selection *selection = selector->selection;
+	int result = check_name(selector->jobs, "job", selection->job, run, err);
+
+	if (!result)
+		result = check_name(selector->worlds, "world", selection->world, run, err);
+	if (!result && selection->ranks)
+		result = check_ranks(selector, run, err);
+	return result;
+}

@@ -1,0 +1,22 @@
+/* stack_names.h - turn one store's stacks of locations into the profile's paths of named frames. */
+#pragma once
+
+#include "analyze/node_rows.h"
+#include "analyze/profile.h"
+
+/* The cause of a cut where a store lacks part of a stack, or has it in a loop. */
+#define CUT_NOT_STORED "not_stored"
+
+struct named_stack {
+	const struct path *path;
+	const struct leaf *leaf;
+	struct cut *cut; /* NULL if the stack is complete */
+};
+
+struct stack_names;
+
+struct stack_names *stack_names_new(struct profile *profile, const struct node_rows *rows);
+void stack_names_free(struct stack_names *names);
+
+/* Any id gives a stack with at least one frame. Only what is asked for enters the profile. */
+struct named_stack stack_names_get(struct stack_names *names, int64_t id);

@@ -1,0 +1,65 @@
+/* table_kernels.c - a row for each rank, device, GPU kernel and launch shape. */
+#include "analyze/gpu_work.h"
+#include "analyze/table.h"
+
+static const struct column columns[] = {
+	{ "rank", CELL_NUMBER, NULL },
+	{ "device", CELL_TEXT, NULL },
+	{ "kernel", CELL_NAME, NULL },
+	{ "global_items", CELL_TEXT, "global (work-items)" },
+	{ "group_items", CELL_TEXT, "group (work-items)" },
+	{ "calls", CELL_COUNT, NULL },
+	{ "total_ns", CELL_NANOSECONDS, "total" },
+	{ "mean_ns", CELL_NANOSECONDS, "mean" },
+	{ "min_ns", CELL_NANOSECONDS, "min" },
+	{ "max_ns", CELL_NANOSECONDS, "max" },
+	{ "queued_ns", CELL_NANOSECONDS, "queued" },
+	{ "timing", CELL_TEXT, NULL },
+	{ "failed_calls", CELL_COUNT, "failed" },
+	{ "untimed_calls", CELL_COUNT, "untimed" },
+	{ "host", CELL_TEXT, NULL },
+	{ "pid", CELL_NUMBER, NULL },
+	{ "job", CELL_TEXT, NULL },
+	{ "world", CELL_TEXT, NULL },
+};
+
+static void add_row(struct table *table, const struct rank *rank, const struct gpu_work *work)
+{
+	bool is_timed = work->timed_calls > 0;
+	bool has_extremes = is_timed && work->min_ns <= work->max_ns;
+
+	table_add(table, id_cell(rank->number), text_cell(work->device), text_cell(work->kernel),
+		  text_cell(work->global_items), text_cell(gpu_work_group_items(work)),
+		  number_cell(work->calls), cell_if(is_timed, work->total_ns),
+		  cell_if(is_timed, work->total_ns / MAX(work->timed_calls, 1)),
+		  cell_if(has_extremes, work->min_ns), cell_if(has_extremes, work->max_ns),
+		  cell_if(work->queued_calls > 0, work->queued_ns),
+		  text_cell(gpu_work_timing(work)), number_cell(work->failed_calls),
+		  number_cell(work->calls - work->timed_calls),
+		  text_cell(rank->application->node->host), id_cell(rank->application->pid),
+		  text_cell(rank->job), text_cell(rank->world));
+}
+
+static void add_rank(struct table *table, const struct profile *profile, const struct rank *rank)
+{
+	g_autoptr(keyed_set) kernels = gpu_work_collect(profile, rank, GPU_KERNELS);
+
+	for (guint i = 0; i < kernels->entries->len; i++)
+		add_row(table, rank, kernels->entries->pdata[i]);
+}
+
+struct table *kernels_table_of(const struct profile *profile, const struct rank *rank)
+{
+	struct table *table = table_new(columns, G_N_ELEMENTS(columns));
+
+	if (rank)
+		add_rank(table, profile, rank);
+	for (guint i = 0; !rank && i < profile->ranks->len; i++)
+		add_rank(table, profile, profile_rank_at(profile, i));
+	return table;
+}
+
+struct table *kernels_table(const struct profile *profile)
+{
+	return kernels_table_of(profile, NULL);
+}

@@ -1,0 +1,84 @@
+/* export.c - write a recording's stacks for a viewer or another tool. */
+#include <stdlib.h>
+
+#include "base/cleanup.h"
+#include "cli/commands.h"
+#include "cli/selection.h"
+#include "output/tree_formats.h"
+
+static const struct format {
+	struct choice choice;
+	file_filler *write;
+} formats[] = {
+	{ { "folded", "a line for each stack, in microseconds, for other tools" }, folded_write },
+	{ { "svg", "a flame graph with zoom and search, for a browser" }, flame_graph_write },
+};
+
+static const struct metric_choice {
+	struct choice choice;
+	enum metric metric;
+} metrics[] = {
+	{ { "cpu", "sampled CPU time (the default)" }, METRIC_CPU },
+	{ { "gpu", "device time, on top of the code that asked for it" }, METRIC_GPU },
+};
+
+static const struct grouping_choice {
+	struct choice choice;
+	enum grouping grouping;
+} groupings[] = {
+	{ { "rank", "rank_3;main;..." }, GROUP_RANKS },
+	{ { "process", "rank_3;PROGRAM_PID;main;..." }, GROUP_PROCESSES },
+	{ { "thread", "rank_3;PROGRAM_PID;THREAD_TID;main;..." }, GROUP_THREADS },
+};
+
+static void print_help(void)
+{
+	puts("Usage: rankflame export --format FORMAT [options] [selection] DIR...\n\n"
+	     "Writes the stacks of a recording.\n\n"
+	     "  --format FORMAT    what to write:");
+	print_choices(CHOICES("format", formats));
+	puts("  --metric NAME      what a stack's width is:");
+	print_choices(CHOICES("metric", metrics));
+	puts("  --by UNIT          keep stacks apart instead of merging them:");
+	print_choices(CHOICES("grouping", groupings));
+}
+
+static bool choose_view(struct tree_view *view, const char *metric_name, const char *by)
+{
+	const struct metric_choice *metric = choose(CHOICES("metric", metrics), metric_name);
+	const struct grouping_choice *grouping =
+		metric && by ? choose(CHOICES("grouping", groupings), by) : NULL;
+
+	if (!metric || (by && !grouping))
+		return false;
+	view->metric = metric->metric;
+	view->grouping = grouping ? grouping->grouping : GROUP_NOTHING;
+	return true;
+}
+
+int export_command(int argc, char **argv)
+{
+	const char *format_name = NULL, *metric = metrics[0].choice.name, *by = NULL;
+	const struct own_option options[] = {
+		{ "format", &format_name }, { "metric", &metric }, { "by", &by }, { 0 }
+	};
+	cleanup(reading_release) struct reading reading = { 0 };
+	struct tree_view view = { 0 };
+	int status = reading_parse(&reading, argc, argv, options, print_help);
+
+	if (status != READING_CONTINUES)
+		return status;
+
+	const struct format *format = choose(CHOICES("format", formats), format_name);
+
+	if (!format || !choose_view(&view, metric, by))
+		return EXIT_USAGE;
+
+	g_autoptr(owned_profile) profile = reading_load(&reading);
+
+	if (!profile)
+		return EXIT_FAILURE;
+	reading_remark(profile, view.metric == METRIC_CPU);
+	view.profile = profile;
+	return reading_write(&reading, format->write, &view);
+}

@@ -1,0 +1,97 @@
+/* report.c - print the summary or a table of a recording. */
+#include <stdlib.h>
+
+#include "base/cleanup.h"
+#include "cli/commands.h"
+#include "cli/selection.h"
+#include "output/summary.h"
+#include "output/table_formats.h"
+
+static const struct table_kind {
+	struct choice choice;
+	struct table *(*make)(const struct profile *profile);
+	bool needs_samples;
+} tables[] = {
+	{ { "ranks", "CPU, MPI and GPU time of each rank" }, ranks_table, true },
+	{ { "functions", "CPU time of each function, and how ranks differ" },
+	  functions_table,
+	  true },
+	{ { "lines", "CPU time of each source line" }, lines_table, true },
+	{ { "kernels", "GPU kernels by rank, device and launch shape" }, kernels_table, false },
+	{ { "transfers", "GPU buffer copies by rank, device and direction" },
+	  transfers_table,
+	  false },
+};
+
+static const struct format {
+	struct choice choice;
+	void (*write)(const struct table *table, FILE *out);
+} formats[] = {
+	{ { "text", "aligned, in human units (the default)" }, table_write_text },
+	{ { "csv", "with one header line" }, table_write_csv },
+	{ { "json", "an array of objects" }, table_write_json },
+};
+
+struct report {
+	const struct profile *profile;
+	const struct table_kind *table; /* NULL for the summary */
+	const struct format *format;
+};
+
+static void print_help(void)
+{
+	puts("Usage: rankflame report [--table NAME] [--format FORMAT] [selection] DIR...\n\n"
+	     "Prints the summary of a recording, or one of its tables.\n\n"
+	     "  --table NAME       a table instead of the summary:");
+	print_choices(CHOICES("table", tables));
+	puts("  --format FORMAT    the table's format:");
+	print_choices(CHOICES("format", formats));
+}
+
+static void write_report(const void *subject, FILE *out)
+{
+	const struct report *report = subject;
+
+	if (!report->table) {
+		summary_write(report->profile, out);
+		return;
+	}
+
+	g_autoptr(owned_table) table = report->table->make(report->profile);
+
+	report->format->write(table, out);
+}
+
+static bool choose_report(struct report *report, const char *table, const char *format)
+{
+	if (table && !(report->table = choose(CHOICES("table", tables), table)))
+		return false;
+	report->format = choose(CHOICES("format", formats), format);
+	if (!report->format || table || report->format == &formats[0])
+		return report->format != NULL;
+	complain("the summary is text only: for %s, choose a table, such as --table ranks", format);
+	return false;
+}
+
+int report_command(int argc, char **argv)
+{
+	const char *table = NULL, *format = formats[0].choice.name;
+	const struct own_option options[] = { { "table", &table }, { "format", &format }, { 0 } };
+	cleanup(reading_release) struct reading reading = { 0 };
+	struct report report = { 0 };
+	int status = reading_parse(&reading, argc, argv, options, print_help);
+
+	if (status != READING_CONTINUES)
+		return status;
+	if (!choose_report(&report, table, format))
+		return EXIT_USAGE;
+
+	g_autoptr(owned_profile) profile = reading_load(&reading);
+
+	if (!profile)
+		return EXIT_FAILURE;
+	if (report.table)
+		reading_remark(profile, report.table->needs_samples);
+	report.profile = profile;
+	return reading_write(&reading, write_report, &report);
+}

@@ -1,0 +1,188 @@
+#include "cli/selection.h"
+
+#include <getopt.h>
+#include <signal.h>
+#include <stdlib.h>
+
+#include "analyze/load.h"
+#include "analyze/rank_list.h"
+#include "base/progress.h"
+#include "cli/commands.h"
+#include "output/summary.h"
+
+/* getopt_long() returns this plus the index of an option that has no letter. */
+#define FIRST_LONG_OPTION 256
+
+static const char shared_help[] =
+	"  -o, --output PATH  write to PATH instead of standard output\n"
+	"  -h, --help         show this help\n"
+	"\n"
+	"Selection:\n"
+	"  --ranks LIST       only these ranks, such as 0,4-7\n"
+	"  --run ID           this run instead of the latest: its store is data/<host>.<ID>.db\n"
+	"  --world ID         only this launch of an MPI program (see --table ranks)\n"
+	"  --job ID           only this batch job\n"
+	"\n"
+	"DIR is a directory that 'rankflame record' wrote, or one store in it. Several are read\n"
+	"together, as when each node recorded to a disk of its own.\n";
+
+static void add_options(GArray *options, GPtrArray *values, const struct own_option *list)
+{
+	for (; list->name; list++) {
+		struct option option = { list->name, required_argument, NULL,
+					 FIRST_LONG_OPTION + values->len };
+
+		g_array_append_val(options, option);
+		g_ptr_array_add(values, list->value);
+	}
+}
+
+static int complain_of_option(int code, char **argv)
+{
+	const char letter[] = { '-', optopt, '\0' };
+	bool is_letter = optopt > 0 && optopt < FIRST_LONG_OPTION && optopt != 'h';
+	const char *option = is_letter ? letter : argv[optind - 1];
+
+	if (code == ':')
+		complain("%s needs a value: see 'rankflame %s --help'", option, argv[0]);
+	else
+		complain("there is no option %s: 'rankflame %s --help' lists them", option,
+			 argv[0]);
+	return EXIT_USAGE;
+}
+
+static int finish_parsing(struct reading *reading, const char *ranks, const char *command)
+{
+	struct error err;
+
+	if (ranks && rank_list_parse(ranks, &reading->selection.ranks, &err)) {
+		complain("%s", err.text);
+		return EXIT_USAGE;
+	}
+	if (!*reading->paths) {
+		complain("%s needs a recording: name the directory that 'rankflame record' wrote",
+			 command);
+		return EXIT_USAGE;
+	}
+	return READING_CONTINUES;
+}
+
+int reading_parse(struct reading *reading, int argc, char **argv, const struct own_option *own,
+		  void (*print_help)(void))
+{
+	const char *ranks = NULL;
+	const struct own_option shared[] = {
+		{ "output", &reading->output },	    { "ranks", &ranks },
+		{ "run", &reading->selection.run }, { "world", &reading->selection.world },
+		{ "job", &reading->selection.job }, { NULL, NULL },
+	};
+	const struct option help = { "help", no_argument, NULL, 'h' };
+	g_autoptr(GArray) options = g_array_new(true, true, sizeof(struct option));
+	g_autoptr(GPtrArray) values = g_ptr_array_new();
+	int code;
+
+	g_array_append_val(options, help);
+	add_options(options, values, shared);
+	add_options(options, values, own);
+	optind = 0;
+	while ((code = getopt_long(argc, argv, ":ho:", (struct option *)options->data, NULL)) !=
+	       -1) {
+		if (code == 'h') {
+			print_help();
+			fputs(shared_help, stdout);
+			return EXIT_SUCCESS;
+		}
+		if (code == 'o')
+			reading->output = optarg;
+		else if (code >= FIRST_LONG_OPTION)
+			*(const char **)values->pdata[code - FIRST_LONG_OPTION] = optarg;
+		else
+			return complain_of_option(code, argv);
+	}
+	reading->paths = (const char *const *)argv + optind;
+	return finish_parsing(reading, ranks, argv[0]);
+}
+
+void reading_release(struct reading *reading)
+{
+	g_clear_pointer(&reading->selection.ranks, g_array_unref);
+}
+
+struct profile *reading_load(const struct reading *reading)
+{
+	g_autoptr(GPtrArray) warnings = g_ptr_array_new_with_free_func(g_free);
+	struct profile *profile = NULL;
+	struct error err;
+
+	progress_listen(progress_show);
+
+	int result = profile_load(reading->paths, &reading->selection, warnings, &profile, &err);
+
+	progress_clear();
+	for (guint i = 0; i < warnings->len; i++)
+		complain("%s", (const char *)warnings->pdata[i]);
+	if (result)
+		complain("%s", err.text);
+	else if (reading->selection.run)
+		profile->other_runs = 0; /* whoever names a run knows of them */
+	return profile;
+}
+
+void reading_remark(const struct profile *profile, bool needs_samples)
+{
+	g_autofree char *others = summary_other_runs(profile);
+
+	if (others)
+		complain("this is %s", others);
+	if (needs_samples && !profile->samples)
+		complain("there are no samples: record a longer run, or raise the rate with -F");
+	if (!needs_samples && !profile->has_gpu_work)
+		complain("no GPU work was seen: record a program that uses OpenCL, without "
+			 "--no-agent");
+}
+
+int reading_write(const struct reading *reading, file_filler *fill, const void *subject)
+{
+	struct error err;
+
+	/* A closed pipe and a file size limit are errors to report, like a full disk. */
+	signal(SIGPIPE, SIG_IGN);
+	signal(SIGXFSZ, SIG_IGN);
+
+	int result = file_write(reading->output, fill, subject, &err);
+
+	progress_clear();
+	if (result)
+		complain("%s", err.text);
+	return result ? EXIT_FAILURE : EXIT_SUCCESS;
+}
+
+static const struct choice *choice_at(struct choices choices, size_t index)
+{
+	return (const void *)((const char *)choices.rows + index * choices.row_size);
+}
+
+const void *choose(struct choices choices, const char *name)
+{
+	g_autoptr(GString) names = g_string_new(NULL);
+
+	for (size_t i = 0; i < choices.count; i++) {
+		const struct choice *choice = choice_at(choices, i);
+
+		if (!g_strcmp0(choice->name, name))
+			return choice;
+		g_string_append_printf(names, "%s%s", i ? ", " : "", choice->name);
+	}
+	if (name)
+		complain("no such %s '%s': choose from %s", choices.what, name, names->str);
+	else
+		complain("--%s is missing: choose from %s", choices.what, names->str);
+	return NULL;
+}
+
+void print_choices(struct choices choices)
+{
+	for (size_t i = 0; i < choices.count; i++)
+		printf("      %-14s %s\n", choice_at(choices, i)->name,
+		       choice_at(choices, i)->purpose);
+}

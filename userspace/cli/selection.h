@@ -1,0 +1,53 @@
+/* selection.h - what the commands that read a recording share: options, loading and writing. */
+#pragma once
+
+#include <stddef.h>
+
+#include "analyze/profile.h"
+#include "analyze/selection.h"
+#include "output/file.h"
+
+/* An option of the command's own, which takes a value. A list of them ends with a NULL name. */
+struct own_option {
+	const char *name;
+	const char **value;
+};
+
+struct reading {
+	struct selection selection;
+	const char *output;
+	const char *const *paths;
+};
+
+#define READING_CONTINUES (-1)
+
+/* Returns READING_CONTINUES, or the exit status once it has printed the help or a complaint. */
+int reading_parse(struct reading *reading, int argc, char **argv, const struct own_option *own,
+		  void (*print_help)(void));
+void reading_release(struct reading *reading);
+
+/* Complains and returns NULL on failure. Stores that cannot be read get a warning each. */
+struct profile *reading_load(const struct reading *reading);
+
+/* For output that cannot say so itself: says on standard error what it is, and what it lacks. */
+void reading_remark(const struct profile *profile, bool needs_samples);
+
+/* Returns the exit status. */
+int reading_write(const struct reading *reading, file_filler *fill, const void *subject);
+
+/* The first members of each row of a list of choices. */
+struct choice {
+	const char *name, *purpose;
+};
+
+struct choices {
+	const char *what;
+	const void *rows;
+	size_t count, row_size;
+};
+
+#define CHOICES(what, rows) ((struct choices){ what, rows, G_N_ELEMENTS(rows), sizeof((rows)[0]) })
+
+/* The row with that name. If there is none, or name is NULL, it complains and returns NULL. */
+const void *choose(struct choices choices, const char *name);
+void print_choices(struct choices choices);

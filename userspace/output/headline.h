@@ -1,0 +1,18 @@
+/* headline.h - the phrases that introduce a profile, or one rank of it if rank is not NULL. */
+#pragma once
+
+#include "analyze/profile.h"
+
+#define SEPARATOR " · "
+
+/* For g_free(): the ranks' command if they run one program, else the one that was recorded. */
+char *headline_command(const struct profile *profile, const struct rank *rank, size_t width);
+
+/* For g_free(): "8 ranks on 2 nodes · 41.3 s". */
+char *headline_scope(const struct profile *profile, const struct rank *rank);
+
+/* For g_free(): "65,712 samples, 0 lost, 99.9% complete stacks". */
+char *headline_quality(const struct profile *profile, const struct rank *rank);
+
+/* The first node whose recording did not finish, or NULL. */
+const struct node *headline_interruption(const struct profile *profile);

@@ -1,0 +1,15 @@
+/* result_files.h - the files that record leaves for the job and for each rank. */
+#pragma once
+
+#include "analyze/profile.h"
+#include "base/error.h"
+
+#define CPU_GRAPH_FILE "flame.svg"
+#define GPU_GRAPH_FILE "gpu.svg"
+
+/* Removes those of an earlier run, known by name and content, and the folders that this empties. */
+void result_files_remove(int dir_fd);
+
+/* directory is the path of dir_fd, for err. */
+int result_files_write(int dir_fd, const char *directory, const struct profile *profile,
+		       struct error *err);

@@ -1,0 +1,66 @@
+#include "output/results.h"
+
+#include <errno.h>
+#include <fcntl.h>
+
+#include "analyze/load.h"
+#include "base/cleanup.h"
+#include "base/progress.h"
+#include "base/text.h"
+#include "output/file.h"
+#include "output/result_files.h"
+#include "output/summary.h"
+
+static struct profile *load_run(const char *directory, const char *run, FILE *summary, int *code,
+				struct error *err)
+{
+	const char *paths[] = { directory, NULL };
+	g_autoptr(GPtrArray) warnings = g_ptr_array_new_with_free_func(g_free);
+	struct profile *profile = NULL;
+
+	*code = profile_load(paths, &(struct selection){ .run = run }, warnings, &profile, err);
+	progress_clear();
+	for (guint i = 0; i < warnings->len; i++) {
+		g_autofree char *warning = text_printable(warnings->pdata[i]);
+
+		fprintf(summary, "rankflame: %s\n", warning);
+	}
+	return profile;
+}
+
+static void write_invitation(const char *directory, const struct profile *profile, FILE *summary)
+{
+	g_autofree char *shown = text_printable(directory);
+	g_autofree char *cpu = g_build_filename(shown, CPU_GRAPH_FILE, NULL);
+	g_autofree char *gpu = g_build_filename(shown, GPU_GRAPH_FILE, NULL);
+
+	fprintf(summary, "\nOpen %s", cpu);
+	if (profile->has_gpu_time)
+		fprintf(summary, " and %s", gpu);
+	fputs(profile->ranked_count ? " (each rank has its own in ranks/)\n" : "\n", summary);
+	fflush(summary);
+}
+
+int results_write(const char *directory, const char *run, FILE *summary, struct error *err)
+{
+	int code;
+	g_autoptr(owned_profile) profile = load_run(directory, run, summary, &code, err);
+
+	if (profile)
+		summary_write(profile, summary);
+	fflush(summary);
+
+	cleanup(close_fd) int dir_fd = open(directory, O_PATH | O_DIRECTORY | O_CLOEXEC);
+
+	if (dir_fd < 0)
+		return code ?: fail_to_write(err, -errno, directory);
+	/* Even if this run has nothing to put in their place. */
+	result_files_remove(dir_fd);
+	if (!profile)
+		return code;
+	code = result_files_write(dir_fd, directory, profile, err);
+	progress_clear();
+	if (!code)
+		write_invitation(directory, profile, summary);
+	return code;
+}

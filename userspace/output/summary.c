@@ -1,0 +1,65 @@
+#include "output/summary.h"
+
+#include "analyze/verdict.h"
+#include "output/headline.h"
+#include "output/layout.h"
+#include "output/units.h"
+
+#define MIN_COMMAND_WIDTH 16
+
+static void write_headline(const struct profile *profile, FILE *out)
+{
+	g_autofree char *scope = headline_scope(profile, NULL);
+	g_autofree char *quality = headline_quality(profile, NULL);
+	g_autofree char *figures = g_strconcat(scope, SEPARATOR, quality, NULL);
+	size_t taken = text_width(SEPARATOR) + text_width(figures);
+	bool has_room = taken + MIN_COMMAND_WIDTH <= PAGE_WIDTH;
+	g_autofree char *command =
+		headline_command(profile, NULL, has_room ? PAGE_WIDTH - taken : PAGE_WIDTH);
+
+	if (text_width(command) + taken <= PAGE_WIDTH) {
+		fprintf(out, "%s" SEPARATOR "%s\n", command, figures);
+	} else {
+		fprintf(out, "%s\n", command);
+		print_paragraph(out, 0, "%s", figures);
+	}
+}
+
+static void write_no_samples(const struct profile *profile, FILE *out)
+{
+	fputc('\n', out);
+	if (profile->lost_samples)
+		print_paragraph(out, 0, "There are no samples: all were lost.");
+	else
+		print_paragraph(
+			out, 0,
+			"There are no samples: the %s used too little CPU time. Record a longer "
+			"run, or raise the rate with -F.",
+			profile->is_partial ? "selected ranks" : "command");
+}
+
+char *summary_other_runs(const struct profile *profile)
+{
+	if (!profile->other_runs)
+		return NULL;
+	return g_strdup_printf("run %s, one of %s here; choose another with --run (the names in "
+			       "data/ end in their ids)",
+			       profile->run,
+			       format_counted(profile->other_runs + 1, "run", "runs").text);
+}
+
+void summary_write(const struct profile *profile, FILE *out)
+{
+	g_autoptr(GArray) verdicts = verdicts_of(profile);
+
+	write_headline(profile, out);
+	if (profile->samples)
+		summary_write_verdicts(profile, verdicts, out);
+	else
+		write_no_samples(profile, out);
+	if (profile->samples || profile->has_gpu_time)
+		summary_write_ranks(profile, verdicts, out);
+	summary_write_functions(profile, out);
+	summary_write_gpu(profile, out);
+	summary_write_caveats(profile, out);
+}

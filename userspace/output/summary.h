@@ -1,0 +1,18 @@
+/* summary.h - a page that answers before it lists. The caller checks the stream for errors. */
+#pragma once
+
+#include <stdio.h>
+
+#include "analyze/profile.h"
+
+void summary_write(const struct profile *profile, FILE *out);
+
+/* Its parts, in order. Each starts with an empty line if it prints anything. */
+void summary_write_verdicts(const struct profile *profile, const GArray *verdicts, FILE *out);
+void summary_write_ranks(const struct profile *profile, const GArray *verdicts, FILE *out);
+void summary_write_functions(const struct profile *profile, FILE *out);
+void summary_write_gpu(const struct profile *profile, FILE *out);
+void summary_write_caveats(const struct profile *profile, FILE *out);
+
+/* For g_free(): which run this is and how to see the others; NULL if there are none. */
+char *summary_other_runs(const struct profile *profile);

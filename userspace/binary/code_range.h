@@ -1,8 +1,8 @@
 /* code_range.h - runs of code, and sorted arrays of structs that each begin with one. */
 #pragma once
 
+#include <glib.h>
 #include <stdbool.h>
-#include <stddef.h>
 #include <stdint.h>
 
 /* File offsets. Code is only looked for in a file's first 4 GiB. */
@@ -23,20 +23,19 @@ static inline int compare_starts(const void *a, const void *b)
 	return (left > right) - (left < right);
 }
 
-/* How many of the sorted items start at or before offset. */
-static inline size_t count_starting_by(const void *items, size_t count, size_t item_size,
-				       uint64_t offset)
+/* The last of the sorted items that starts at or before offset, or NULL. */
+static inline const void *last_starting_by(GArray *items, uint64_t offset)
 {
-	size_t low = 0;
+	size_t item_size = g_array_get_element_size(items), low = 0, high = items->len;
 
-	while (low < count) {
-		size_t middle = low + (count - low) / 2;
-		const void *item = (const char *)items + middle * item_size;
+	while (low < high) {
+		size_t middle = low + (high - low) / 2;
 
-		if (((const struct code_range *)item)->start <= offset)
+		if (((const struct code_range *)(items->data + middle * item_size))->start <=
+		    offset)
 			low = middle + 1;
 		else
-			count = middle;
+			high = middle;
 	}
-	return low;
+	return low ? items->data + (low - 1) * item_size : NULL;
 }

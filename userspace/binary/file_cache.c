@@ -3,9 +3,12 @@
 #include <malloc.h>
 #include <unistd.h>
 
+#include "base/clock.h"
+
 /* Each holds up to four descriptors. */
 #define FILES_MAX 128
-#define FILES_WITH_LINES_MAX 16
+/* Parsed DWARF is large. Kept this many times as long as it took, parsing it again costs 1%. */
+#define LINES_KEPT_FACTOR 100
 
 static void free_file(void *data)
 {
@@ -61,7 +64,6 @@ void file_cache_forget(struct file_cache *cache, uint32_t id)
 void file_cache_trim(struct file_cache *cache)
 {
 	struct cached_file *last_used = g_queue_peek_head(&cache->files);
-	int files_with_lines = 0;
 
 	if (last_used && !last_used->names && !last_used->lines) {
 		free_file(g_queue_pop_head(&cache->files));
@@ -75,10 +77,21 @@ void file_cache_trim(struct file_cache *cache)
 	for (GList *link = cache->files.head; link; link = link->next) {
 		struct cached_file *file = link->data;
 
-		if (file->lines && ++files_with_lines > FILES_WITH_LINES_MAX)
+		if (file->lines &&
+		    now_ns() - file->lines_used_ns > LINES_KEPT_FACTOR * file->lines_cpu_ns) {
 			g_clear_pointer(&file->lines, source_lines_free);
+			file->lines_cpu_ns = 0;
+		}
 	}
 	malloc_trim(0);
+}
+
+bool file_cache_holds_lines(const struct file_cache *cache)
+{
+	for (const GList *link = cache->files.head; link; link = link->next)
+		if (((const struct cached_file *)link->data)->lines)
+			return true;
+	return false;
 }
 
 void file_cache_release(struct file_cache *cache)

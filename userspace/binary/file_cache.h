@@ -9,6 +9,7 @@ struct cached_file {
 	struct elf_file *elf;
 	struct function_names *names; /* NULL until first needed */
 	struct source_lines *lines;   /* likewise */
+	uint64_t lines_cpu_ns, lines_used_ns;
 };
 
 struct file_cache {
@@ -20,6 +21,7 @@ int file_cache_get(struct file_cache *cache, uint32_t id, int fd, struct cached_
 		   struct error *err);
 void file_cache_forget(struct file_cache *cache, uint32_t id);
 
-/* Call it between requests: it gives back what is cheap to get again, or least used. */
+/* Call it between requests, and when idle: it gives back what is cheap to get again or unused. */
 void file_cache_trim(struct file_cache *cache);
+bool file_cache_holds_lines(const struct file_cache *cache);
 void file_cache_release(struct file_cache *cache);

@@ -134,14 +134,11 @@ static bool find_in_plt(struct function_names *names, uint32_t offset, struct fu
 		g_array_sort(names->plt_targets, compare_starts);
 	}
 
-	const struct plt_target *targets = (struct plt_target *)names->plt_targets->data;
-	size_t count =
-		count_starting_by(targets, names->plt_targets->len, sizeof(*targets), offset);
+	const struct plt_target *target = last_starting_by(names->plt_targets, offset);
 
-	if (!count || offset >= targets[count - 1].stub.end)
+	if (!target || offset >= target->stub.end)
 		return false;
 
-	const struct plt_target *target = &targets[count - 1];
 	const char *symbol = target->name ?: name_of_resolver(names, target->resolver);
 	g_autofree char *name = symbol && *symbol ? readable_name(symbol) : NULL;
 
@@ -171,10 +168,9 @@ static struct described_code last_described(struct function_names *names, uint32
 	if (!names->described)
 		names->described = read_described(names->file);
 
-	const struct described_code *all = (struct described_code *)names->described->data;
-	size_t count = count_starting_by(all, names->described->len, sizeof(*all), offset);
+	const struct described_code *last = last_starting_by(names->described, offset);
 
-	return count ? all[count - 1] : (struct described_code){ 0 };
+	return last ? *last : (struct described_code){ 0 };
 }
 
 static struct function_name name_described(struct function_names *names,

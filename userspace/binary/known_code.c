@@ -157,10 +157,9 @@ GArray *known_code_entry_points(const struct elf_file *file)
 
 static bool is_described(const struct frame_entries *entries, uint32_t offset)
 {
-	const struct fde *fdes = (struct fde *)entries->fdes->data;
-	size_t count = count_starting_by(fdes, entries->fdes->len, sizeof(*fdes), offset);
+	const struct fde *fde = last_starting_by(entries->fdes, offset);
 
-	return count && offset < fdes[count - 1].code.end;
+	return fde && offset < fde->code.end;
 }
 
 static void add_entry_points(const struct elf_file *file, const struct frame_entries *entries,

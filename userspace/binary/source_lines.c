@@ -8,6 +8,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "binary/default_files.h"
 #include "binary/demangle.h"
 #include "binary/mpi_names.h"
 #include "binary/protocol.h"
@@ -19,6 +20,7 @@ struct source_lines {
 	struct elf_file *debug_file, *shared_file; /* either may be NULL */
 	char shared_path[32];
 	bfd *bfd;
+	struct default_files *default_files;
 };
 
 static void *open_stream(G_GNUC_UNUSED bfd *unused, void *file)
@@ -100,6 +102,7 @@ static bool open_dwarf(struct source_lines *lines, const struct debug_finder *fi
 		snprintf(lines->shared_path, sizeof(lines->shared_path), "/proc/self/fd/%d",
 			 lines->shared_file->fd);
 	}
+	lines->default_files = default_files_new(lines->file, source);
 	lines->bfd = open_bfd(source);
 	return lines->bfd;
 }
@@ -121,6 +124,7 @@ void source_lines_free(struct source_lines *lines)
 		return;
 	if (lines->bfd)
 		bfd_close(lines->bfd);
+	default_files_free(lines->default_files);
 	elf_file_free(lines->debug_file);
 	elf_file_free(lines->shared_file);
 	g_free(lines);
@@ -145,19 +149,20 @@ struct place {
 	unsigned int line;
 };
 
-/* libbfd gets no symbols, or it would fall back on the nearest one. */
 static bool find_innermost(struct source_lines *lines, uint64_t address, struct place *place)
 {
+	/* Given symbols, libbfd falls back on the nearest. Given NULL, it does not decompress. */
+	static asymbol *no_symbols[1];
 	asection *section = section_at(lines->bfd, address);
 
 	if (!section)
 		return false;
 #ifdef bfd_find_nearest_line_with_alt /* from binutils 2.40 on */
 	return bfd_find_nearest_line_with_alt(
-		lines->bfd, lines->shared_file ? lines->shared_path : NULL, section, NULL,
+		lines->bfd, lines->shared_file ? lines->shared_path : NULL, section, no_symbols,
 		address - section->vma, &place->file, &place->function, &place->line, NULL);
 #else
-	return bfd_find_nearest_line(lines->bfd, section, NULL, address - section->vma,
+	return bfd_find_nearest_line(lines->bfd, section, no_symbols, address - section->vma,
 				     &place->file, &place->function, &place->line);
 #endif
 }
@@ -211,6 +216,7 @@ void source_lines_find(struct source_lines *lines, uint64_t offset, uint32_t off
 	if (!segment ||
 	    !find_innermost(lines, offset - segment->p_offset + segment->p_vaddr, &places[0]))
 		return;
+	places[0].file = default_files_find(lines->default_files, offset) ?: places[0].file;
 	/* Of too long a chain, the middle is left out. */
 	while (bfd_find_inliner_info(lines->bfd, &caller.file, &caller.function, &caller.line)) {
 		count = MIN(count + 1, INLINE_DEPTH_MAX);

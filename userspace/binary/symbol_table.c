@@ -30,7 +30,7 @@ static bool lists_local_functions(Elf_Data *symbols)
 	GElf_Sym symbol;
 
 	for (int i = 0; gelf_getsym(symbols, i, &symbol); i++)
-		if (symbol.st_info == GELF_ST_INFO(STB_LOCAL, STT_FUNC) && symbol.st_size)
+		if (symbol.st_info == GELF_ST_INFO(STB_LOCAL, STT_FUNC))
 			return true;
 	return false;
 }
@@ -187,16 +187,12 @@ static bool is_better_alias(const struct code_symbol *a, const struct code_symbo
 	return strcmp(a->name, b->name) < 0;
 }
 
-static size_t count_up_to(const GArray *symbols, uint32_t offset)
-{
-	return count_starting_by(symbols->data, symbols->len, sizeof(struct code_symbol), offset);
-}
-
-static const struct code_symbol *find_best(const GArray *array, uint32_t offset, bool must_hold)
+static const struct code_symbol *find_best(GArray *array, uint32_t offset, bool must_hold)
 {
 	const struct code_symbol *symbols = (struct code_symbol *)array->data, *best = NULL;
+	const struct code_symbol *last = last_starting_by(array, offset);
 
-	for (size_t i = count_up_to(array, offset); i--;) {
+	for (size_t i = last ? last - symbols + 1 : 0; i--;) {
 		const struct code_symbol *symbol = &symbols[i];
 
 		if ((best && symbol->code.start != best->code.start) ||
@@ -221,7 +217,7 @@ const struct code_symbol *symbol_table_label(const struct symbol_table *table, u
 
 uint32_t symbol_table_reach(const struct symbol_table *table, uint32_t offset)
 {
-	size_t count = count_up_to(table->functions, offset);
+	const struct code_symbol *last = last_starting_by(table->functions, offset);
 
-	return count ? g_array_index(table->functions, struct code_symbol, count - 1).reach : 0;
+	return last ? last->reach : 0;
 }

@@ -1,12 +1,16 @@
 /* worker_main.c - the worker's side: answer one request after another. */
+#include <poll.h>
 #include <stdlib.h>
 
 #include "base/cleanup.h"
+#include "base/clock.h"
 #include "binary/confinement.h"
 #include "binary/file_cache.h"
 #include "binary/protocol.h"
 #include "binary/unwind_rows.h"
 #include "binary/worker.h"
+
+#define IDLE_TRIM_MS 2000
 
 static const struct channel channel = { .socket = WORKER_SOCKET_FD, .cancel_fd = -1 };
 
@@ -89,6 +93,8 @@ static int send_symbols(struct cached_file *file, const uint64_t *offsets, size_
 
 static int send_lines(struct cached_file *file, const uint64_t *offsets, size_t count)
 {
+	uint64_t cpu_before_ns = clock_read_ns(CLOCK_PROCESS_CPUTIME_ID);
+
 	if (!file->lines)
 		file->lines = source_lines_new(file->elf, &finder);
 	if (!file->lines)
@@ -99,6 +105,8 @@ static int send_lines(struct cached_file *file, const uint64_t *offsets, size_t 
 
 	for (size_t i = 0; i < count; i++)
 		source_lines_find(file->lines, offsets[i], i, frames);
+	file->lines_cpu_ns += clock_read_ns(CLOCK_PROCESS_CPUTIME_ID) - cpu_before_ns;
+	file->lines_used_ns = now_ns();
 	for (guint i = 0; i < frames->len; i++) {
 		const struct source_frame *frame = &g_array_index(frames, struct source_frame, i);
 
@@ -137,6 +145,17 @@ static int answer(struct file_cache *cache, struct message *request)
 	return send_lines(file, offsets, count);
 }
 
+static bool await_request(struct file_cache *cache, struct message *request)
+{
+	struct pollfd socket = { channel.socket, POLLIN, 0 };
+
+	message_release(request);
+	do
+		file_cache_trim(cache);
+	while (file_cache_holds_lines(cache) && !poll(&socket, 1, IDLE_TRIM_MS));
+	return !message_receive(&channel, request) && request->kind <= ASK_FORGET;
+}
+
 int worker_main(void)
 {
 	cleanup(file_cache_release) struct file_cache cache = { G_QUEUE_INIT };
@@ -144,13 +163,11 @@ int worker_main(void)
 	struct error refusal;
 	int refusal_code = confine_worker(&refusal), result = 0;
 
-	while (!result && !message_receive(&channel, &request) && request.kind <= ASK_FORGET) {
+	while (!result && await_request(&cache, &request)) {
 		if (refusal_code && request.kind != ASK_FORGET)
 			result = send_error(refusal_code, &refusal);
 		else
 			result = answer(&cache, &request);
-		message_release(&request);
-		file_cache_trim(&cache);
 	}
 	return result ? EXIT_FAILURE : EXIT_SUCCESS;
 }

@@ -1,5 +1,6 @@
 #include "store/database.h"
 
+#include <errno.h>
 #include <string.h>
 
 #include "store/reader.h"
@@ -110,4 +111,14 @@ int database_query_integer(sqlite3 *db, const char *sql, int64_t *value)
 	if (sqlite3_step(query) == SQLITE_ROW && sqlite3_column_type(query, 0) != SQLITE_NULL)
 		*value = sqlite3_column_int64(query, 0);
 	return sqlite3_reset(query);
+}
+
+int database_disk_error(sqlite3 *db)
+{
+	int number = sqlite3_system_errno(db);
+
+	/* A commit that fails leaves it with the file alone. */
+	if (number <= 0 && db)
+		sqlite3_file_control(db, "main", SQLITE_FCNTL_LAST_ERRNO, &number);
+	return number > 0 ? -number : -EIO;
 }

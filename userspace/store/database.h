@@ -24,7 +24,10 @@ int database_commit(struct database *database);
 void database_release(struct database *database);
 
 /* Fills table totals from table blocks. SQLITE_CORRUPT if a block cannot be decoded. */
-int database_add_totals(struct database *database);
+int database_add_totals(sqlite3 *db);
 
 /* The first value of the first row, or STORE_NONE. */
 int database_query_integer(sqlite3 *db, const char *sql, int64_t *value);
+
+/* The negative errno behind SQLITE_IOERR or SQLITE_CANTOPEN. */
+int database_disk_error(sqlite3 *db);

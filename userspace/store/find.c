@@ -30,13 +30,23 @@ static void add_file(GPtrArray *files, const char *path, const char *host, const
 	g_ptr_array_add(files, file);
 }
 
+/* Outside a data directory, a name such as slurm.8812.log is more likely the job's own file. */
+static bool is_plausible(const char *path, const char *run)
+{
+	g_autofree char *directory = g_path_get_dirname(path);
+	g_autofree char *directory_name = g_path_get_basename(directory);
+
+	return strcmp(directory_name, STORE_DIRECTORY) == 0 ||
+	       g_pattern_match_simple("????????T*Z-*", run);
+}
+
 static bool add_if_named_as_store(GPtrArray *files, const char *path)
 {
 	g_autofree char *name = g_path_get_basename(path);
 	g_autofree char *host = NULL;
 	g_autofree char *run = NULL;
 
-	if (!store_parse_name(name, &host, &run))
+	if (!store_parse_name(name, &host, &run) || !is_plausible(path, run))
 		return false;
 	add_file(files, path, host, run);
 	return true;

@@ -111,7 +111,7 @@ static int check_sealed(sqlite3 *db, const char *path, struct error *err)
 	return status ? status : check_content(db, path, err);
 }
 
-static int open_sealed(const char *path, sqlite3 **db, struct error *err)
+static int open_sealed(const char *path, off_t size, sqlite3 **db, struct error *err)
 {
 	/* Immutable: no lock is taken, and no journal is looked for or made. */
 	g_autofree char *escaped = g_uri_escape_string(path, NULL, false);
@@ -122,7 +122,15 @@ static int open_sealed(const char *path, sqlite3 **db, struct error *err)
 			    NULL))
 		return fail(err, -EIO, "cannot read %s: %s; " COPY_AGAIN, path,
 			    sqlite3_errmsg(*db));
-	return check_sealed(*db, path, err);
+
+	int64_t page_size;
+	int status = check_sealed(*db, path, err);
+
+	/* SQLite reads the missing part of a last page as zeroes. */
+	if (!status &&
+	    (database_query_integer(*db, "PRAGMA page_size", &page_size) || size % page_size != 0))
+		return fail_damaged(err, path, "it is cut short");
+	return status;
 }
 
 /* A database without a name stays in its cache, and past that in a deleted file under TMPDIR. */
@@ -173,17 +181,26 @@ static int open_by_content(int fd, const char *path, sqlite3 **db, struct error 
 		return fail_damaged(err, path, "it is empty");
 	if (memcmp(magic, LOG_MAGIC, sizeof(magic)) == 0)
 		return open_log(fd, path, db, err);
-	if (memcmp(magic, SQLITE_MAGIC, sizeof(magic)) == 0)
-		return open_sealed(path, db, err);
-	return fail_foreign(err, path);
+	if (memcmp(magic, SQLITE_MAGIC, sizeof(magic)) != 0)
+		return fail_foreign(err, path);
+	return open_sealed(path, file.st_size, db, err);
 }
 
-static int open_file(const char *path, sqlite3 **db, struct error *err)
+static int open_file(const char *path)
 {
 	/* Opening a pipe must not wait for a writer. */
-	cleanup(close_fd) int fd = open(path, O_RDONLY | O_NONBLOCK | O_NOCTTY | O_CLOEXEC);
-	g_autoptr(sqlite3) opened = NULL;
+	return open(path, O_RDONLY | O_NONBLOCK | O_NOCTTY | O_CLOEXEC);
+}
 
+int store_open(const char *path, sqlite3 **db, struct error *err)
+{
+	g_autofree char *sealed = store_sealed_path(path);
+	g_autoptr(sqlite3) opened = NULL;
+	cleanup(close_fd) int fd = open_file(path);
+
+	/* A log may have been sealed since it was found. */
+	if (fd < 0 && errno == ENOENT && (fd = open_file(sealed)) >= 0)
+		path = sealed;
 	if (fd < 0)
 		return fail_to_read(err, -errno, path);
 
@@ -191,16 +208,5 @@ static int open_file(const char *path, sqlite3 **db, struct error *err)
 
 	if (!status)
 		*db = g_steal_pointer(&opened);
-	return status;
-}
-
-int store_open(const char *path, sqlite3 **db, struct error *err)
-{
-	g_autofree char *sealed = store_sealed_path(path);
-	int status = open_file(path, db, err);
-
-	/* A log may have been sealed since it was found. */
-	if (status == -ENOENT && g_file_test(sealed, G_FILE_TEST_EXISTS))
-		return open_file(sealed, db, err);
 	return status;
 }

@@ -23,7 +23,7 @@ static int errno_of(sqlite3 *db, int result)
 		return -ENOMEM;
 	case SQLITE_IOERR:
 	case SQLITE_CANTOPEN:
-		return sqlite3_system_errno(db) > 0 ? -sqlite3_system_errno(db) : -EIO;
+		return database_disk_error(db);
 	default:
 		return -EBADMSG;
 	}
@@ -150,7 +150,7 @@ int replay_log(struct log_reader *log, sqlite3 *db, bool *is_damaged)
 	int result = close_run(&database, log, *is_damaged);
 
 	if (!result)
-		result = database_add_totals(&database);
+		result = database_add_totals(db);
 	if (!result)
 		result = database_commit(&database);
 	return errno_of(db, result);

@@ -21,7 +21,7 @@ static int fill(const char *path, struct log_reader *log, bool *is_damaged)
 		return -errno;
 	if (sqlite3_open_v2(absolute, &db, SQLITE_OPEN_READWRITE | SQLITE_OPEN_NOMUTEX,
 			    "unix-none"))
-		return sqlite3_system_errno(db) > 0 ? -sqlite3_system_errno(db) : -EIO;
+		return database_disk_error(db);
 	return replay_log(log, db, is_damaged);
 }
 

@@ -52,7 +52,7 @@ $(CORE): $(CORE_SOURCES:%.c=$(BUILD)/obj/%.o)
 
 # The agent lives in other people's processes: libc alone, and never unloaded.
 $(AGENT): $(AGENT_SOURCES:%.c=$(BUILD)/pic/%.o)
-	$(CC) $(CFLAGS) $(LDFLAGS) -shared -Wl,-z,nodelete,-z,now,-z,defs -o $@ $^ -pthread
+	$(CC) $(CFLAGS) $(LDFLAGS) -shared -Wl,-z,nodelete,-z,now,-z,defs -o $@ $^ -pthread -ldl
 
 $(BUILD)/obj/%.o: %.c | $(GENERATED) prerequisites
 	@mkdir -p $(@D)

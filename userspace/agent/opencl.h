@@ -23,7 +23,7 @@ void opencl_hook_transfers(cl_icd_dispatch *hooks);
 cl_int opencl_answer(const void *value, size_t size, size_t room, void *out, size_t *size_out);
 
 /* "NAME #0", distinct for each device. It lasts for ever. */
-const char *opencl_device_label(cl_device_id device);
+const char *opencl_device_label(cl_device_id handle);
 
 /* What is known of a queue's handle. Never freed, since events outlast their queues. */
 struct opencl_queue {

@@ -144,11 +144,21 @@ static void collect_at_exit(void)
 		collect_finished((cl_command_queue)queue->handle, true);
 }
 
-/* The driver's threads are gone, and may have taken the locks of these events with them. */
+/*
+ * The driver's threads are gone, and may have taken the locks of these events with them. Each gets
+ * a user that never leaves, so that even a callback does nothing to it.
+ */
 static void forget_parents_commands(void)
 {
-	for (struct opencl_queue *queue = opencl_queue_first(); queue; queue = queue->next_queue)
+	for (struct opencl_queue *queue = opencl_queue_first(); queue; queue = queue->next_queue) {
+		struct opencl_running *running = TAILQ_FIRST(&queue->running);
+
+		for (; running; running = TAILQ_NEXT(running, links)) {
+			running->is_settled = true;
+			running->users++;
+		}
 		TAILQ_INIT(&queue->running);
+	}
 }
 
 /* Done as late as can be, so that at exit the agent comes before the driver's own handlers. */

@@ -4,9 +4,6 @@
 
 #include "base/text.h"
 
-/* With more than this waiting for tables, slices are left out. */
-#define WAITING_BYTES_MAX (32U << 20)
-
 static const char *const direction_names[AGENT_DIRECTION_COUNT] = {
 	[AGENT_HOST_TO_DEVICE] = "host_to_device",
 	[AGENT_DEVICE_TO_HOST] = "device_to_host",
@@ -152,14 +149,13 @@ static void on_stack_resolved(void *context, const void *note, uint32_t stack)
 	g_hash_table_remove(stream->waiting, GUINT_TO_POINTER(number));
 }
 
-static struct raw_stack unpack(const struct agent_stream *stream, const struct agent_stack *stack)
+static struct raw_stack unpack(const struct agent_stack *stack)
 {
 	struct raw_stack raw = { .end = stack->end,
 				 .frames = stack->frames,
 				 .frame_count = stack->frame_count };
 
-	if (!stack->slice_size ||
-	    stacks_waiting_bytes(stream->recording->stacks) > WAITING_BYTES_MAX)
+	if (!stack->slice_size)
 		return raw;
 	raw.resume = &stack->resume;
 	raw.slice = (struct stack_slice){ .bytes = stack->frames + stack->frame_count,
@@ -178,7 +174,7 @@ static void define_stack(struct agent_stream *stream, struct process *process,
 		return;
 	}
 
-	struct raw_stack raw = unpack(stream, stack);
+	struct raw_stack raw = unpack(stack);
 	uint32_t number = define(stream, AGENT_STACK, 0);
 
 	stream->unresolved_stacks++;
@@ -189,7 +185,7 @@ static void define_stack(struct agent_stream *stream, struct process *process,
 static void warm_up(struct agent_stream *stream, struct process *process,
 		    const struct agent_stack *stack)
 {
-	struct raw_stack raw = unpack(stream, stack);
+	struct raw_stack raw = unpack(stack);
 
 	if (process)
 		stacks_resolve(stream->recording->stacks, process, &raw, NULL, NULL, NULL, 0);

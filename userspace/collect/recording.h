@@ -7,6 +7,7 @@
 
 #include "base/identity.h"
 #include "collect/catalog.h"
+#include "collect/kernel_names.h"
 #include "collect/stacks.h"
 #include "collect/unwind_pool.h"
 #include "process/process.h"
@@ -20,8 +21,24 @@ struct recording {
 	struct binaries *binaries;
 	struct stacks *stacks;
 	struct unwind_pool *pool;
-	GHashTable *losses;
+	const struct kernel_names *kernel_names;
+	GHashTable *losses, *notes;
+	uint64_t period_ns;	   /* what one sample stands for */
+	uint64_t tables_published; /* binaries->tables_settled when the walkers were last told */
+	uint64_t publications; /* counts the rounds in which a process's list may have changed */
 };
+
+/* All of it must outlive the recording. */
+struct recording_parts {
+	struct store_writer *store;
+	uint64_t *pool_words;
+	const struct kernel_names *kernel_names;
+	const struct identity *user;
+	unsigned int frequency_hz;
+};
+
+struct recording *recording_new(const struct recording_parts *parts);
+void recording_free(struct recording *recording);
 
 /* Adds to a running total. process is an id, or 0 if not known. */
 void recording_count_loss(struct recording *recording, uint32_t process, enum loss loss,

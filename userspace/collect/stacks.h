@@ -47,5 +47,6 @@ void stacks_resolve(struct stacks *stacks, struct process *process, const struct
 /* Goes on with the walks that waited for a table. With give_up, none waits any longer. */
 void stacks_resume(struct stacks *stacks, bool give_up);
 
-/* The memory that waiting walks hold. */
+/* The memory that waiting walks hold. Past the limit, a walk is cut instead of waiting. */
 size_t stacks_waiting_bytes(const struct stacks *stacks);
+#define STACKS_WAITING_MAX_BYTES (16U << 20)

@@ -6,6 +6,10 @@
 #include <stdint.h>
 #include <sys/types.h>
 
+#include "process/address_space.h"
+#include "process/mapped_file.h"
+#include "process/role.h"
+#include "store/writer.h"
 #include "unwind_table.h"
 
 struct process {
@@ -14,12 +18,59 @@ struct process {
 	/* Its mappings in the unwind pool, for its walkers. */
 	union unwind_space published;
 	bool has_agent;
+	bool loaded_opencl_driver, loaded_agent;
+
+	uint64_t epoch; /* as in struct target; 0 in the middle of an exec */
+	struct address_space *space;
+	uint64_t republish_ns; /* when published is out of date; UINT64_MAX for never */
+	struct role *role;     /* NULL before the command's own exec */
+	struct process_row row;
+	GHashTable *threads;
+	uint64_t forget_ns; /* 0 while it lives */
 };
 
-struct processes;
+struct binaries;
+
+struct processes {
+	struct store_writer *store;
+	struct binaries *binaries;
+	GHashTable *by_pid;
+	GPtrArray *current; /* the living, and those that have just ended */
+	GQueue departed; /* recent members of ranks, whose rows change if the rank is dissolved */
+	uint32_t last_process, last_thread, last_serial;
+};
+
+struct exec {
+	uint64_t time_ns;
+	pid_t pid, parent_pid;
+	uid_t uid;
+	const char *path;
+	char **arguments;
+	bool arguments_were_cut;
+	char **environment; /* allow-listed variables alone */
+};
+
+struct processes *processes_new(struct store_writer *store, struct binaries *binaries);
+void processes_free(struct processes *processes);
 
 /* NULL if pid is not the job's. A process is still found for a moment after its exit. */
 struct process *process_find(struct processes *processes, pid_t pid);
+/* Likewise, but only until its exit: after that, the pid may be a stranger's. */
+struct process *process_find_living(struct processes *processes, pid_t pid);
+
+/* parent_pid need not be known. */
+struct process *process_fork(struct processes *processes, pid_t parent_pid, pid_t pid,
+			     uint64_t time_ns);
+/* An exec begins by dropping the old mappings, maps the new program, and is then reported. */
+void process_begin_exec(struct process *process);
+void process_map(struct processes *processes, struct process *process,
+		 const struct mapping_event *event);
+void process_exec(struct processes *processes, struct process *process, const struct exec *exec);
+void process_exit(struct processes *processes, struct process *process, uint64_t time_ns,
+		  int status);
+
+/* Drops the processes that ended a while ago, and with them their files. */
+void processes_forget_ended(struct processes *processes, uint64_t time_ns);
 
 /* The thread's id in the store. name may be NULL if it is not known. */
 uint32_t process_thread(struct processes *processes, struct process *process, pid_t tid,

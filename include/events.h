@@ -1,0 +1,99 @@
+/* events.h - what the BPF programs and the collector share: events, map values and limits. */
+#pragma once
+
+#include "stack.h"
+
+#define TARGETS_MAX 16384
+#define CPUS_PER_RING 32
+#define SAMPLE_RINGS_MAX 256
+#define SAMPLE_RING_BYTES (4U << 20)
+#define LIFECYCLE_RING_BYTES (2U << 20)
+
+/* A process of the job, by its id in the initial PID namespace. Only BPF writes it. */
+struct target {
+	__u64 epoch;	   /* the time of its fork or last exec, which names its address space */
+	__u32 pid;	   /* in the collector's PID namespace, like every pid in an event */
+	__u8 in_namespace; /* it sees other ids than the initial namespace does */
+	__u8 exited;
+	__u16 unused;
+};
+
+/* A process's mappings, by its pid. Only the collector writes it. */
+struct target_space {
+	__u64 epoch;
+	union unwind_space space;
+};
+
+enum event_kind {
+	EVENT_SAMPLE,
+	EVENT_STACK_PAGE,
+	EVENT_FORK,
+	EVENT_EXEC,
+	EVENT_EXIT,
+};
+
+struct event_header {
+	__u64 time_ns;
+	__u32 pid;
+	__u16 kind;
+	__u16 cpu;
+};
+
+/* Followed by the frames, the kernel frames and, if it has a slice, a struct sample_slice. */
+struct sample_event {
+	struct event_header header;
+	__u32 tid; /* as the thread sees it */
+	__u16 frame_count;
+	__u8 kernel_frame_count;
+	__u8 end; /* enum stack_end */
+	char thread_name[16];
+};
+
+struct sample_slice {
+	struct unwind_state resume;
+	__u64 start; /* of the first page */
+	__u64 page_count;
+	__u64 epoch; /* the target's, in case the event that told of it was lost */
+};
+
+/* A slice's pages go ahead of their sample, with its header. A page not in memory is left out. */
+struct stack_page_event {
+	struct event_header header;
+	__u64 index;
+	__u8 bytes[STACK_PAGE_SIZE];
+};
+
+/* Slices must never crowd out samples: they get half a ring, and a budget of pages. */
+static inline __attribute__((always_inline, unused)) int
+slice_is_affordable(__u64 pages, __s64 budget, __u64 ring_bytes_used)
+{
+	return budget >= (__s64)pages && ring_bytes_used < SAMPLE_RING_BYTES / 2;
+}
+
+struct fork_event {
+	struct event_header header;
+	__u32 parent_pid;
+	__u32 unused;
+};
+
+#define EXEC_PATH_BYTES 1024
+#define EXEC_ARGUMENT_BYTES 1024
+#define EXEC_ENVIRONMENT_BYTES 4096
+#define VARIABLE_BYTES 320
+#define VARIABLE_NAME_BYTES 32
+#define ALLOWED_VARIABLES_MAX 128
+
+/* Followed by three runs of strings. Variables that are not allow-listed never leave the kernel. */
+struct exec_event {
+	struct event_header header;
+	__u32 parent_pid;
+	__u32 uid;
+	__u16 path_size, arguments_size, environment_size;
+	__u16 arguments_were_cut;
+};
+
+struct exit_event {
+	struct event_header header;
+	__u32 status; /* as wait() gives it */
+	__u32 unused;
+};

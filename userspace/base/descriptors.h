@@ -1,0 +1,10 @@
+/* descriptors.h - keep the job's streams out of rankflame's own processes. */
+#pragma once
+
+#include <stddef.h>
+
+/* Fills any of 0, 1 and 2 that is closed, until exec, so that no socket gets such a number. */
+void descriptors_reserve_standard(void);
+
+/* Closes all others. Those of 0, 1 and 2 that are not kept become /dev/null. */
+void descriptors_keep_only(const int *kept, size_t count);

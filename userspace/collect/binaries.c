@@ -1,0 +1,279 @@
+#include "collect/binaries.h"
+
+#include <errno.h>
+#include <string.h>
+#include <sys/eventfd.h>
+
+#include "base/cleanup.h"
+
+#define SLOW_LANE_NICENESS 5
+
+static guint hash_file_id(const void *key)
+{
+	const struct file_id *id = key;
+
+	return id->inode * 31 + id->device;
+}
+
+static gboolean file_ids_equal(const void *a, const void *b)
+{
+	return !memcmp(a, b, sizeof(struct file_id));
+}
+
+static struct binary *binary_new(struct binaries *binaries, char *path)
+{
+	struct binary *binary = g_new0(struct binary, 1);
+
+	binary->owner = binaries;
+	binary->path = path;
+	binary->file = (struct binary_file){
+		.fd = -1, .path = path, .root_fd = -1, .owner = binaries->user
+	};
+	binary->table_state = TABLE_SETTLED;
+	binary->unnamed = g_array_new(false, false, sizeof(uint64_t));
+	binary->unplaced = g_array_new(false, false, sizeof(uint64_t));
+	return binary;
+}
+
+static void binary_free(struct binary *binary)
+{
+	id_map_release(&binary->locations);
+	g_array_unref(binary->unnamed);
+	g_array_unref(binary->unplaced);
+	g_free(binary->path);
+	g_free(binary->build_id);
+	g_free(binary->problem);
+	g_free(binary);
+}
+
+struct binaries *binaries_new(struct store_writer *store, struct catalog *catalog,
+			      struct unwind_pool *pool, const struct identity *user)
+{
+	struct binaries *binaries = g_new0(struct binaries, 1);
+
+	binaries->store = store;
+	binaries->catalog = catalog;
+	binaries->pool = pool;
+	binaries->user = user;
+	binaries->by_id = g_hash_table_new(hash_file_id, file_ids_equal);
+	binaries->anonymous = binary_ref(binary_new(binaries, g_strdup("[anonymous]")));
+	binaries->anonymous->no_table = STACK_ANONYMOUS_CODE;
+	binaries->wake_fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
+	binaries->quick_lane = lane_new(0, binaries->wake_fd);
+	binaries->slow_lane = lane_new(SLOW_LANE_NICENESS, binaries->wake_fd);
+	return binaries;
+}
+
+void binaries_free(struct binaries *binaries)
+{
+	if (!binaries)
+		return;
+
+	struct lane *quick = g_steal_pointer(&binaries->quick_lane);
+	struct lane *slow = g_steal_pointer(&binaries->slow_lane);
+
+	lane_free(quick);
+	lane_free(slow);
+	g_queue_clear_full(&binaries->unnamed, (GDestroyNotify)binary_unref);
+	g_queue_clear_full(&binaries->unplaced, (GDestroyNotify)binary_unref);
+	binary_unref(binaries->anonymous);
+	g_list_free_full(g_hash_table_get_values(binaries->by_id), (GDestroyNotify)binary_free);
+	g_hash_table_unref(binaries->by_id);
+	close_fd(&binaries->wake_fd);
+	g_free(binaries);
+}
+
+void binaries_collect(struct binaries *binaries)
+{
+	eventfd_t count;
+
+	eventfd_read(binaries->wake_fd, &count);
+	lane_finish_tasks(binaries->quick_lane);
+	lane_finish_tasks(binaries->slow_lane);
+}
+
+void binary_describe(struct binary *binary, const char *problem)
+{
+	if (!binary->problem)
+		binary->problem = g_strdup(problem);
+	if (binary->module)
+		store_put_module(binary->owner->store,
+				 &(struct module_row){ binary->module, "native", binary->path,
+						       binary->build_id, binary->problem });
+}
+
+bool binary_was_overwritten(const struct binary *binary)
+{
+	return !file_stamp_equal(file_stamp_read(binary->file.fd), binary->stamp);
+}
+
+static struct binary *add_binary(struct binaries *binaries, const struct mapping_event *event)
+{
+	struct binary *outdated = g_hash_table_lookup(binaries->by_id, &event->file);
+	struct binary *binary = binary_new(binaries, mapped_file_path(event));
+
+	binary->id = event->file;
+	g_hash_table_replace(binaries->by_id, &binary->id, binary);
+	if (outdated && !outdated->references)
+		binary_free(outdated);
+	return binary;
+}
+
+static struct binary *add_unreadable(struct binaries *binaries, const struct mapping_event *event,
+				     int code)
+{
+	struct binary *binary = add_binary(binaries, event);
+	g_autofree char *problem =
+		code == -ENOENT || code == -ESTALE
+			? g_strdup("it was deleted or replaced before it could be read")
+			: g_strdup_printf("the job's user cannot read it (%s)", strerror(-code));
+
+	binary->no_table = STACK_UNREADABLE_FILE;
+	binary->stamp.size = -1;
+	binary_describe(binary, problem);
+	return binary;
+}
+
+struct binary *binaries_open(struct binaries *binaries, const struct mapping_event *event)
+{
+	if (mapped_code_origin(event) == CODE_IN_NO_FILE)
+		return binary_ref(binaries->anonymous);
+
+	struct binary *binary = g_hash_table_lookup(binaries->by_id, &event->file);
+
+	if (binary && binary->file.fd >= 0 && !binary_was_overwritten(binary))
+		return binary_ref(binary);
+
+	int fd = mapped_file_open(event, binaries->user);
+
+	if (fd < 0)
+		return binary_ref(binary && binary->stamp.size < 0
+					  ? binary
+					  : add_unreadable(binaries, event, fd));
+
+	struct file_stamp stamp = file_stamp_read(fd);
+
+	if (!binary || binary->references || !file_stamp_equal(stamp, binary->stamp))
+		binary = add_binary(binaries, event);
+	binary->stamp = stamp;
+	binary->file.id = ++binaries->last_file_id;
+	binary->file.fd = fd;
+	binary->file.root_fd = mapped_file_open_root(event->pid);
+	binary->table_state = TABLE_NOT_ASKED;
+	binary->no_table = STACK_NO_UNWIND_DATA;
+	return binary_ref(binary);
+}
+
+struct binary *binary_ref(struct binary *binary)
+{
+	binary->references++;
+	return binary;
+}
+
+struct forget_task {
+	struct task task;
+	uint32_t file_id;
+};
+
+static void run_forget(struct task *task, struct worker *worker)
+{
+	worker_forget(worker, ((struct forget_task *)task)->file_id);
+}
+
+static void finish_forget(struct task *task)
+{
+	g_free(task);
+}
+
+static void forget(struct lane *lane, uint32_t file_id)
+{
+	struct forget_task task = { { .run = run_forget, .finish = finish_forget }, file_id };
+
+	if (lane)
+		lane_submit(lane, g_memdup2(&task, sizeof(task)));
+}
+
+static void close_binary(struct binary *binary)
+{
+	if (binary->table_state != TABLE_NOT_ASKED || binary->module)
+		forget(binary->owner->quick_lane, binary->file.id);
+	if (binary->module)
+		forget(binary->owner->slow_lane, binary->file.id);
+	unwind_pool_remove(binary->owner->pool, binary->table.position, binary->table_words);
+	binary->table = (struct unwind_table_ref){ 0 };
+	close_fd(&binary->file.fd);
+	close_fd(&binary->file.root_fd);
+}
+
+void binary_unref(struct binary *binary)
+{
+	GHashTable *by_id = binary->owner->by_id;
+
+	if (--binary->references)
+		return;
+	if (binary->file.fd >= 0)
+		close_binary(binary);
+	if (g_hash_table_lookup(by_id, &binary->id) == binary) {
+		if (binary->module)
+			return;
+		g_hash_table_remove(by_id, &binary->id);
+	}
+	binary_free(binary);
+}
+
+struct table_task {
+	struct task task;
+	struct binary *binary;
+	struct unwind_table table;
+	int result;
+	struct error err;
+};
+
+static void run_table(struct task *task, struct worker *worker)
+{
+	struct table_task *load = (struct table_task *)task;
+
+	load->result = worker_read_table(worker, &load->binary->file, &load->table, &load->err);
+	if (binary_was_overwritten(load->binary))
+		load->result = fail(&load->err, -ESTALE, OVERWRITTEN);
+}
+
+static void finish_table(struct task *task)
+{
+	struct table_task *load = (struct table_task *)task;
+	const struct unwind_table *table = &load->table;
+	struct binary *binary = load->binary;
+
+	if (load->result) {
+		binary->no_table = STACK_UNREADABLE_FILE;
+		binary_describe(binary, load->err.text);
+	} else if (table->word_count) {
+		uint32_t position =
+			unwind_pool_add(binary->owner->pool, table->words, table->word_count);
+
+		binary->table_words = table->word_count;
+		if (position)
+			binary->table = (struct unwind_table_ref){ position, table->first_bucket,
+								   table->bucket_count };
+		else
+			binary->no_table = STACK_NO_ROOM_FOR_TABLE;
+	}
+	binary->table_state = TABLE_SETTLED;
+	binary->owner->tables_settled++;
+	binary_unref(binary);
+	g_free(table->words);
+	g_free(load);
+}
+
+void binary_load_table(struct binary *binary)
+{
+	if (binary->table_state != TABLE_NOT_ASKED)
+		return;
+
+	struct table_task *load = g_new0(struct table_task, 1);
+
+	load->task = (struct task){ .run = run_table, .finish = finish_table, .is_urgent = true };
+	load->binary = binary_ref(binary);
+	binary->table_state = TABLE_LOADING;
+	lane_submit(binary->owner->quick_lane, &load->task);
+}

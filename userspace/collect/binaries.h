@@ -1,0 +1,79 @@
+/*
+ * binaries.h - the files of code that the job has mapped: one of each, whichever process maps it.
+ *
+ * A binary is open, and keeps its unwind table, for as long as something refers to it. One that
+ * was sampled keeps its ids after that, in case it is mapped again.
+ */
+#pragma once
+
+#include <glib.h>
+
+#include "base/id_map.h"
+#include "collect/catalog.h"
+#include "collect/lane.h"
+#include "collect/unwind_pool.h"
+#include "process/mapped_file.h"
+
+enum table_state {
+	TABLE_NOT_ASKED,
+	TABLE_LOADING,
+	TABLE_SETTLED, /* loaded, or empty for the reason in no_table */
+};
+
+struct binary {
+	struct binaries *owner;
+	unsigned int references;
+	struct file_id id;
+	struct file_stamp stamp;
+	char *path;
+	struct binary_file file; /* its fd is negative if it is closed, unreadable or no file */
+
+	enum table_state table_state;
+	struct unwind_table_ref table;
+	uint32_t table_words;
+	enum stack_end no_table; /* what to call a walk that finds no rows here */
+
+	uint32_t module; /* 0 until it is sampled */
+	char *build_id, *problem;
+	struct id_map locations;    /* by file offset */
+	GArray *unnamed, *unplaced; /* file offsets that wait for a name, and for source lines */
+	bool has_no_lines;
+};
+
+struct binaries {
+	struct store_writer *store;
+	struct catalog *catalog;
+	struct unwind_pool *pool;
+	const struct identity *user;
+	GHashTable *by_id;
+	struct binary *anonymous;
+	/* Lines can take seconds, and must not hold up a table. */
+	struct lane *quick_lane, *slow_lane;
+	int wake_fd;		  /* readable when a table has arrived */
+	uint64_t tables_settled;  /* a count, to tell that there is news */
+	GQueue unnamed, unplaced; /* binaries with such offsets; each holds a reference */
+	uint32_t last_file_id;
+};
+
+/* Files are opened as user, who must outlive the binaries. */
+struct binaries *binaries_new(struct store_writer *store, struct catalog *catalog,
+			      struct unwind_pool *pool, const struct identity *user);
+void binaries_free(struct binaries *binaries);
+
+/* Takes in what the workers have finished. */
+void binaries_collect(struct binaries *binaries);
+
+/* Returns a reference. */
+struct binary *binaries_open(struct binaries *binaries, const struct mapping_event *event);
+struct binary *binary_ref(struct binary *binary);
+void binary_unref(struct binary *binary);
+
+/* Does nothing if it has been asked for already. */
+void binary_load_table(struct binary *binary);
+
+/* True if the file is no longer what was mapped. Any thread with a reference may ask. */
+bool binary_was_overwritten(const struct binary *binary);
+#define OVERWRITTEN "it was written over before it could be read"
+
+/* Stores the module's row, if it has one. The first problem is kept. problem may be NULL. */
+void binary_describe(struct binary *binary, const char *problem);

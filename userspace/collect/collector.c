@@ -1,0 +1,234 @@
+#include "collect/collector.h"
+
+#include <errno.h>
+#include <signal.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/prctl.h>
+#include <sys/resource.h>
+#include <sys/wait.h>
+
+#include "base/clock.h"
+#include "base/descriptors.h"
+#include "base/progress.h"
+#include "collect/binaries.h"
+#include "collect/control.h"
+#include "collect/cpu_timers.h"
+#include "collect/lifecycle_source.h"
+#include "collect/session.h"
+#include "output/results.h"
+
+/* A batch system sends TERM to all of a job, whose own end is then most often moments away. */
+#define TERMINATION_GRACE_NS NS_PER_S
+
+static int control = -1;
+static volatile sig_atomic_t was_terminated;
+
+static void note_termination(int number G_GNUC_UNUSED)
+{
+	was_terminated = true;
+}
+
+static void raise_limit(int resource)
+{
+	struct rlimit limit;
+
+	if (!getrlimit(resource, &limit)) {
+		limit.rlim_cur = limit.rlim_max;
+		setrlimit(resource, &limit);
+	}
+}
+
+/* Nothing aimed at the job, or at its terminal, is to end the recording. */
+static void leave_the_job(void)
+{
+	sigset_t blocked;
+
+	setsid();
+	prctl(PR_SET_NAME, "rf-collector");
+	descriptors_keep_only(&control, 1);
+	raise_limit(RLIMIT_NOFILE);
+	raise_limit(RLIMIT_MEMLOCK);
+	signal(SIGTERM, note_termination);
+	sigfillset(&blocked);
+	sigdelset(&blocked, SIGTERM);
+	sigprocmask(SIG_SETMASK, &blocked, NULL);
+}
+
+static void warn(const struct error *err)
+{
+	control_send(control, CONTROL_WARNING, 0, err->text);
+}
+
+static void pass_on_disk_trouble(struct session *session)
+{
+	struct error err;
+
+	if (store_writer_has_new_trouble(session->store, &err))
+		warn(&err);
+}
+
+static void pass_on_progress(const char *activity, uint64_t done, uint64_t total)
+{
+	control_send_progress(control, activity, done, total);
+}
+
+static __attribute__((noreturn)) void give_up(struct session *session,
+					      const struct collector_options *options,
+					      enum control_kind kind, const char *why)
+{
+	session_discard(session, options);
+	control_send(control, kind, 0, why);
+	_exit(EXIT_FAILURE);
+}
+
+static void start(struct session *session, const struct collector_options *options)
+{
+	struct control_message message;
+	struct error err;
+
+	if (session_open(session, options, &err))
+		give_up(session, options, CONTROL_REFUSED, err.text);
+	control_send(control, CONTROL_READY, 0, NULL);
+	if (control_receive(control, &message, -1) || message.kind != CONTROL_INVITE)
+		give_up(session, options, CONTROL_DONE, NULL);
+	if (lifecycle_source_invite(session->lifecycle, message.value, &err))
+		give_up(session, options, CONTROL_REFUSED, err.text);
+	session->run.start_ns = now_ns();
+	store_put_run(session->store, &session->run);
+	control_send(control, CONTROL_READY, 0, NULL);
+}
+
+static char *describe_failure(int status)
+{
+	if (WIFSIGNALED(status))
+		return g_strdup_printf("the command was ended by signal %d (%s)", WTERMSIG(status),
+				       strsignal(WTERMSIG(status)));
+	if (WEXITSTATUS(status))
+		return g_strdup_printf("the command exited with status %d", WEXITSTATUS(status));
+	return NULL;
+}
+
+/* Returns why the run was interrupted, for g_free(), or NULL if it finished. */
+static char *record_until_end(struct session *session, const struct collector_options *options)
+{
+	uint64_t deadline_ns = UINT64_MAX;
+
+	while (now_ns() < deadline_ns) {
+		struct control_message message;
+
+		loop_wait(session->loop, control);
+		loop_round(session->loop);
+		pass_on_disk_trouble(session);
+		if (was_terminated)
+			deadline_ns = MIN(deadline_ns, now_ns() + TERMINATION_GRACE_NS);
+
+		int code = control_receive(control, &message, 0);
+
+		if (code == -EPIPE)
+			return g_strdup("rankflame was killed before the command ended");
+		if (!code && message.kind == CONTROL_ABANDON)
+			give_up(session, options, CONTROL_DONE, NULL);
+		if (!code && message.kind == CONTROL_ENDED)
+			return describe_failure(message.value);
+	}
+	return g_strdup("the collector was told to stop before the command ended");
+}
+
+static void note_survivors(struct recording *recording)
+{
+	const GPtrArray *current = recording->processes->current;
+	unsigned int count = 0;
+
+	for (size_t i = 0; i < current->len; i++)
+		count += !((const struct process *)current->pdata[i])->forget_ns;
+	if (count)
+		recording_note(
+			recording,
+			"%u of the job's processes outlived the recording, and what they did "
+			"after it is unseen.",
+			count);
+}
+
+static void settle(struct session *session)
+{
+	struct control_message message;
+	unsigned int left, most = 0;
+
+	while ((left = loop_settle(session->loop))) {
+		most = MAX(most, left);
+		pass_on_progress("reading names and source lines", most - left, most);
+		if (!control_receive(control, &message, 0) && message.kind == CONTROL_HURRY)
+			lane_cancel(session->recording->binaries->slow_lane);
+	}
+}
+
+static void end_recording(struct session *session, const char *interruption)
+{
+	cpu_timers_stop(session->timers);
+	session->run.end_ns = now_ns();
+	session->run.state = interruption ? "interrupted" : "finished";
+	session->run.reason = interruption;
+	loop_round(session->loop);
+	note_survivors(session->recording);
+	store_put_run(session->store, &session->run);
+	/* A KILL may be on its way, and reading the last names can take a while. */
+	store_writer_commit(session->store);
+	settle(session);
+	loop_end(session->loop);
+	pass_on_disk_trouble(session);
+	session_release(session);
+}
+
+static void write_results(const struct collector_options *options)
+{
+	char *summary = NULL;
+	size_t size = 0;
+	FILE *stream = open_memstream(&summary, &size);
+	struct error err;
+	int code = results_write(options->directory, options->run, stream, &err);
+
+	fclose(stream);
+	for (size_t sent = 0; sent < size; sent += sizeof((struct control_message){ 0 }.text) - 1)
+		control_send(control, CONTROL_SUMMARY, 0, summary + sent);
+	free(summary);
+	if (code)
+		warn(&err);
+}
+
+/* Returns false if the disk does not answer, so that nothing more can be done. */
+static bool finish_profile(struct session *session, const struct collector_options *options)
+{
+	g_autofree char *log = NULL;
+	struct error err;
+	int code = store_writer_close(session->store, &log, &err);
+
+	if (code)
+		warn(&err);
+	if (code == -ETIMEDOUT)
+		return false;
+	if (identity_become(options->user, &err)) {
+		warn(&err);
+		return true;
+	}
+	progress_listen(pass_on_progress);
+	if (store_seal(log, &err))
+		warn(&err);
+	write_results(options);
+	return true;
+}
+
+void collector_run(const struct collector_options *options, int control_socket)
+{
+	struct session session;
+
+	control = control_socket;
+	leave_the_job();
+	start(&session, options);
+
+	g_autofree char *interruption = record_until_end(&session, options);
+
+	end_recording(&session, interruption);
+	control_send(control, CONTROL_DONE, !finish_profile(&session, options), NULL);
+	_exit(EXIT_SUCCESS);
+}

@@ -1,0 +1,35 @@
+/* control.h - the messages between record and its collector, on a SOCK_SEQPACKET socket. */
+#pragma once
+
+#include <stdbool.h>
+#include <stdint.h>
+
+enum control_kind {
+	/* From record. */
+	CONTROL_INVITE,	 /* value: the pid of a command that waits to exec */
+	CONTROL_ABANDON, /* the command could not be run: leave nothing behind */
+	CONTROL_ENDED,	 /* value: the command's wait status */
+	CONTROL_HURRY,	 /* do without the source lines that are still to read */
+	/* From the collector. */
+	CONTROL_READY,	  /* answers its start, and an invitation */
+	CONTROL_REFUSED,  /* text: why it is not ready */
+	CONTROL_WARNING,  /* text */
+	CONTROL_PROGRESS, /* text: the activity; value of total */
+	CONTROL_SUMMARY,  /* text: its next part */
+	CONTROL_DONE, /* value: true if the collector is stuck in the kernel, and may not exit */
+};
+
+struct control_message {
+	enum control_kind kind;
+	int64_t value, total;
+	char text[2048];
+};
+
+/* False if the other side is gone. text may be NULL. */
+bool control_send(int socket, enum control_kind kind, int64_t value, const char *text);
+
+/* Never waits: a report that does not fit is dropped. */
+void control_send_progress(int socket, const char *activity, int64_t done, int64_t total);
+
+/* Returns 0, -ETIMEDOUT, or -EPIPE if the other side is gone. */
+int control_receive(int socket, struct control_message *message, int timeout_ms);

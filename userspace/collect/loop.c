@@ -1,0 +1,145 @@
+#include "collect/loop.h"
+
+#include <poll.h>
+
+#include "base/clock.h"
+#include "collect/naming.h"
+#include "collect/spaces.h"
+#include "collect/unseen.h"
+
+#define SOURCES_MAX 16
+#define ROUND_MIN_NS NS_PER_MS
+#define ROUND_MAX_NS (100 * NS_PER_MS)
+#define COMMIT_NS NS_PER_S
+
+struct loop {
+	struct recording *recording;
+	struct timeline *timeline;
+	struct source *sources[SOURCES_MAX];
+	size_t source_count;
+	uint64_t round_ns, commit_ns; /* when the last of each began */
+};
+
+struct loop *loop_new(struct recording *recording)
+{
+	struct loop *loop = g_new0(struct loop, 1);
+
+	loop->recording = recording;
+	loop->timeline = timeline_new();
+	loop->round_ns = loop->commit_ns = now_ns();
+	return loop;
+}
+
+void loop_free(struct loop *loop)
+{
+	if (!loop)
+		return;
+	for (size_t i = 0; i < loop->source_count; i++)
+		loop->sources[i]->close(loop->sources[i]);
+	timeline_free(loop->timeline);
+	g_free(loop);
+}
+
+void loop_add_source(struct loop *loop, struct source *source)
+{
+	g_assert(loop->source_count < SOURCES_MAX);
+	loop->sources[loop->source_count++] = source;
+}
+
+static void poll_until(struct pollfd *fds, size_t count, uint64_t deadline_ns)
+{
+	uint64_t time_ns = now_ns();
+	uint64_t wait_ns = deadline_ns - MIN(time_ns, deadline_ns);
+
+	ppoll(fds, count, &(struct timespec){ wait_ns / NS_PER_S, wait_ns % NS_PER_S }, NULL);
+}
+
+void loop_wait(struct loop *loop, int other_fd)
+{
+	struct pollfd fds[SOURCES_MAX + 2] = { { other_fd, POLLIN, 0 },
+					       { loop->recording->binaries->wake_fd, POLLIN, 0 } };
+	uint64_t patience_ns = ROUND_MAX_NS;
+
+	for (size_t i = 0; i < loop->source_count; i++) {
+		const struct source *source = loop->sources[i];
+
+		fds[i + 2] = (struct pollfd){ source->wake_fd, POLLIN, 0 };
+		if (source->patience_ns)
+			patience_ns = MIN(patience_ns, source->patience_ns);
+	}
+	/* A burst of events is taken in batches. */
+	poll_until(fds, 1, loop->round_ns + ROUND_MIN_NS);
+	poll_until(fds, loop->source_count + 2, loop->round_ns + patience_ns);
+}
+
+static void account(struct loop *loop, bool is_last)
+{
+	const GPtrArray *current = loop->recording->processes->current;
+
+	for (size_t i = 0; i < loop->source_count; i++)
+		if (loop->sources[i]->account)
+			loop->sources[i]->account(loop->sources[i]);
+	for (size_t i = 0; i < current->len; i++)
+		if (is_last || ((const struct process *)current->pdata[i])->forget_ns)
+			unseen_check_process(loop->recording, current->pdata[i]);
+}
+
+static void commit_if_due(struct loop *loop)
+{
+	uint64_t time_ns = now_ns();
+
+	if (time_ns - loop->commit_ns < COMMIT_NS)
+		return;
+	loop->commit_ns = time_ns;
+	account(loop, false);
+	processes_forget_ended(loop->recording->processes, time_ns);
+	store_writer_commit(loop->recording->store);
+	naming_ask_for_lines(loop->recording->binaries);
+}
+
+void loop_round(struct loop *loop)
+{
+	struct recording *recording = loop->recording;
+
+	binaries_collect(recording->binaries);
+	/* Here the last round's instructions have their names, and this round's are not yet in. */
+	commit_if_due(loop);
+	stacks_resume(recording->stacks, false);
+
+	loop->round_ns = now_ns();
+	for (size_t i = 0; i < loop->source_count; i++)
+		loop->sources[i]->drain(loop->sources[i], loop->timeline);
+	timeline_advance(loop->timeline, loop->round_ns);
+
+	recording->publications += spaces_publish(recording, now_ns());
+	for (size_t i = 0; i < loop->source_count; i++)
+		if (loop->sources[i]->publish)
+			loop->sources[i]->publish(loop->sources[i]);
+	naming_ask_for_symbols(recording->binaries);
+}
+
+unsigned int loop_settle(struct loop *loop)
+{
+	struct recording *recording = loop->recording;
+	uint64_t deadline_ns = now_ns() + ROUND_MAX_NS;
+
+	for (;;) {
+		binaries_collect(recording->binaries);
+		stacks_resume(recording->stacks, false);
+		naming_ask_for_symbols(recording->binaries);
+		naming_ask_for_lines(recording->binaries);
+		commit_if_due(loop);
+
+		unsigned int left = naming_files_left(recording->binaries);
+
+		if (!left || now_ns() >= deadline_ns)
+			return left;
+		poll_until(NULL, 0, now_ns() + ROUND_MIN_NS);
+	}
+}
+
+void loop_end(struct loop *loop)
+{
+	stacks_resume(loop->recording->stacks, true);
+	account(loop, true);
+}

@@ -1,0 +1,27 @@
+/* loop.h - the collector's rounds: drain the sources, handle their events in order, commit. */
+#pragma once
+
+#include <stdbool.h>
+
+#include "collect/source.h"
+
+struct loop;
+
+struct loop *loop_new(struct recording *recording);
+/* Closes the sources too. */
+void loop_free(struct loop *loop);
+
+void loop_add_source(struct loop *loop, struct source *source);
+
+/* Sleeps until a round is due or other_fd, which may be -1, is readable. */
+void loop_wait(struct loop *loop, int other_fd);
+void loop_round(struct loop *loop);
+
+/*
+ * For when no more events will come: goes on finishing stacks and names, for a tenth of a second
+ * at most. Returns how many files are left to read.
+ */
+unsigned int loop_settle(struct loop *loop);
+
+/* Reports all that is still held, so that the store can be closed. */
+void loop_end(struct loop *loop);

@@ -1,0 +1,208 @@
+#include "collect/mapping_source.h"
+
+#include <errno.h>
+#include <limits.h>
+#include <linux/perf_event.h>
+#include <string.h>
+#include <sys/epoll.h>
+#include <sys/mman.h>
+#include <sys/sysmacros.h>
+
+#include "base/cleanup.h"
+#include "collect/bpf_support.h"
+#include "collect/cpu_timers.h"
+#include "collect/unseen.h"
+#include "process/procfs.h"
+
+#define ALL_BUFFERS_BYTES (16U << 20)
+#define BUFFER_MIN_BYTES (64U << 10)
+/* What a user may lock for each CPU without CAP_IPC_LOCK, by default. */
+#define BUFFER_MAX_BYTES (512U << 10)
+#define RECORD_MAX_BYTES (PATH_MAX + 128)
+
+struct mmap_record {
+	struct perf_event_header header;
+	uint32_t pid, tid;
+	uint64_t start, length, file_offset;
+	uint32_t major, minor;
+	uint64_t inode, generation;
+	uint32_t protection, flags;
+	char path[];
+};
+
+struct comm_record {
+	struct perf_event_header header;
+	uint32_t pid, tid;
+};
+
+struct lost_record {
+	struct perf_event_header header;
+	uint64_t id, count;
+};
+
+struct buffer {
+	struct perf_event_mmap_page *control;
+	uint64_t throttled_ns;
+};
+
+struct mapping_source {
+	struct source source;
+	struct recording *recording;
+	size_t mapped_bytes, buffer_count;
+	struct buffer buffers[];
+};
+
+static uint64_t time_of(const struct perf_event_header *record)
+{
+	return *(const uint64_t *)((const char *)record + record->size - sizeof(uint64_t));
+}
+
+static void handle_mapping(void *context, const void *data, size_t size G_GNUC_UNUSED)
+{
+	struct recording *recording = context;
+	const struct mmap_record *record = data;
+	struct process *process = process_find_living(recording->processes, record->pid);
+	struct mapping_event event = {
+		.time_ns = time_of(data),
+		.pid = record->pid,
+		.start = record->start,
+		.end = record->start + record->length,
+		.file_offset = record->file_offset,
+		.file = { makedev(record->major, record->minor), record->inode,
+			  record->generation },
+		.path = record->path,
+	};
+
+	if (!process)
+		return;
+	process_map(recording->processes, process, &event);
+	unseen_check_mapping(recording, process, event.path);
+}
+
+static void handle_exec_start(void *context, const void *data, size_t size G_GNUC_UNUSED)
+{
+	struct recording *recording = context;
+	struct process *process =
+		process_find_living(recording->processes, ((const struct comm_record *)data)->pid);
+
+	if (process)
+		process_begin_exec(process);
+}
+
+static void handle_overflow(void *context, const void *data G_GNUC_UNUSED,
+			    size_t size G_GNUC_UNUSED)
+{
+	struct processes *processes = ((struct recording *)context)->processes;
+
+	for (size_t i = 0; i < processes->current->len; i++)
+		if (!((struct process *)processes->current->pdata[i])->forget_ns)
+			procfs_read_mappings(processes, processes->current->pdata[i]);
+}
+
+static void read_record(struct recording *recording, struct buffer *buffer,
+			const struct perf_event_header *record, struct timeline *timeline)
+{
+	uint64_t time_ns = time_of(record);
+
+	if (record->type == PERF_RECORD_MMAP2) {
+		timeline_add(timeline, time_ns, handle_mapping, recording, record, record->size);
+	} else if (record->type == PERF_RECORD_COMM &&
+		   (record->misc & PERF_RECORD_MISC_COMM_EXEC)) {
+		timeline_add(timeline, time_ns, handle_exec_start, recording, record, record->size);
+	} else if (record->type == PERF_RECORD_LOST) {
+		recording_count_loss(recording, 0, LOSS_MAPPING_EVENTS,
+				     ((const struct lost_record *)record)->count);
+	} else if (record->type == PERF_RECORD_THROTTLE) {
+		buffer->throttled_ns = time_ns;
+	} else if (record->type == PERF_RECORD_UNTHROTTLE && buffer->throttled_ns) {
+		recording_count_loss(recording, 0, LOSS_THROTTLED,
+				     (time_ns - buffer->throttled_ns) / recording->period_ns);
+		buffer->throttled_ns = 0;
+	}
+}
+
+static void drain_buffer(struct recording *recording, struct buffer *buffer,
+			 struct timeline *timeline)
+{
+	struct perf_event_mmap_page *control = buffer->control;
+	const char *data = (const char *)control + control->data_offset;
+	uint64_t head = __atomic_load_n(&control->data_head, __ATOMIC_ACQUIRE);
+	uint64_t start = control->data_tail, time_ns = 0;
+	uint64_t whole[(UINT16_MAX + 1) / sizeof(uint64_t)];
+
+	if (head == start)
+		return;
+	for (uint64_t tail = start; tail < head;) {
+		size_t offset = tail % control->data_size, to_end = control->data_size - offset;
+		const struct perf_event_header *record = (const void *)(data + offset);
+
+		if (record->size > to_end) {
+			memcpy(mempcpy(whole, record, to_end), data, record->size - to_end);
+			record = (const void *)whole;
+		}
+		read_record(recording, buffer, record, timeline);
+		time_ns = time_of(record);
+		tail += record->size;
+	}
+	/* The kernel tells of a loss only with its next record, which may never come. */
+	if (__atomic_load_n(&control->data_head, __ATOMIC_ACQUIRE) - start >
+	    control->data_size - RECORD_MAX_BYTES)
+		timeline_add(timeline, time_ns, handle_overflow, recording, NULL, 0);
+	__atomic_store_n(&control->data_tail, head, __ATOMIC_RELEASE);
+}
+
+static void drain(struct source *base, struct timeline *timeline)
+{
+	struct mapping_source *source = (struct mapping_source *)base;
+
+	wake_acknowledge(base->wake_fd);
+	for (size_t i = 0; i < source->buffer_count; i++)
+		drain_buffer(source->recording, &source->buffers[i], timeline);
+}
+
+static void close_source(struct source *base)
+{
+	struct mapping_source *source = (struct mapping_source *)base;
+
+	for (size_t i = 0; i < source->buffer_count; i++)
+		munmap(source->buffers[i].control, source->mapped_bytes);
+	close_fd(&base->wake_fd);
+	g_free(source);
+}
+
+static int add_buffer(struct mapping_source *source, int fd)
+{
+	void *control = mmap(NULL, source->mapped_bytes, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
+
+	/* Here EPERM means that the limit on locked memory is reached. */
+	if (control == MAP_FAILED)
+		return errno == EPERM ? -ENOMEM : -errno;
+	source->buffers[source->buffer_count++].control = control;
+	return wake_on(source->source.wake_fd, fd);
+}
+
+int mapping_source_open(struct recording *recording, const GArray *timers, struct source **opened,
+			struct error *err)
+{
+	struct mapping_source *source =
+		g_malloc0(sizeof(*source) + timers->len * sizeof(struct buffer));
+	size_t bytes = BUFFER_MAX_BYTES;
+
+	while (bytes > BUFFER_MIN_BYTES && bytes * timers->len > ALL_BUFFERS_BYTES)
+		bytes /= 2;
+	source->source = (struct source){ .wake_fd = epoll_create1(EPOLL_CLOEXEC),
+					  .drain = drain,
+					  .close = close_source };
+	source->recording = recording;
+	source->mapped_bytes = bytes + sysconf(_SC_PAGESIZE);
+	for (size_t i = 0; i < timers->len; i++) {
+		int code = add_buffer(source, cpu_timer_at(timers, i)->fd);
+
+		if (code) {
+			close_source(&source->source);
+			return bpf_explain(err, code, "share a sampling timer's buffer");
+		}
+	}
+	*opened = &source->source;
+	return 0;
+}

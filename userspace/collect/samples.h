@@ -1,0 +1,15 @@
+/* samples.h - turn the events in the sampler's rings into records. It needs no BPF itself. */
+#pragma once
+
+#include "collect/ring.h"
+#include "collect/source.h"
+
+struct samples;
+
+struct samples *samples_new(struct recording *recording);
+void samples_free(struct samples *samples);
+
+void samples_drain(struct samples *samples, struct ring *ring, struct timeline *timeline);
+
+/* How many pages of slices the sampler may send, given how many it had left. */
+int64_t samples_refill_budget(struct samples *samples, int64_t pages_left);

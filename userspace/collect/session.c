@@ -1,0 +1,119 @@
+#include "collect/session.h"
+
+#include <unistd.h>
+
+#include "base/clock.h"
+#include "collect/agent_source.h"
+#include "collect/cpu_timers.h"
+#include "collect/lifecycle_source.h"
+#include "collect/mapping_source.h"
+
+static void *read_kernel_names(void *unused G_GNUC_UNUSED)
+{
+	return kernel_names_read("/proc/kallsyms");
+}
+
+static int load_kernel_parts(struct session *session, const struct collector_options *options,
+			     struct error *err)
+{
+	struct error timer_err;
+	/* First, since it frees this process from the binding that it inherited. */
+	int timer_code =
+		cpu_timers_open(NS_PER_S / options->frequency_hz, &session->timers, &timer_err);
+	GThread *reader = g_thread_new("rf-kallsyms", read_kernel_names, NULL);
+	int code = sampler_load(&session->sampler, err);
+
+	session->kernel_names = g_thread_join(reader);
+	return code || !timer_code ? code : fail(err, timer_code, "%s", timer_err.text);
+}
+
+static int open_store(struct session *session, const struct collector_options *options,
+		      struct error *err)
+{
+	session->run = (struct run_row){ .id = options->run,
+					 .host = g_get_host_name(),
+					 .command = options->command,
+					 .version = RANKFLAME_VERSION,
+					 .sampler = "bpf",
+					 .frequency_hz = options->frequency_hz,
+					 .start_ns = now_ns(),
+					 .end_ns = STORE_NONE,
+					 .state = "recording" };
+	identity_borrow(options->user);
+	session->made_directory = access(options->directory, F_OK) != 0;
+
+	int code = store_writer_open(options->directory, &session->run, &session->store, err);
+
+	identity_return();
+	return code;
+}
+
+static int open_sources(struct session *session, const struct collector_options *options,
+			struct error *err)
+{
+	struct recording *recording = session->recording;
+	struct source *source;
+	int code;
+
+	if ((code = lifecycle_source_open(recording, session->sampler.targets_fd, &source, err)))
+		return code;
+	loop_add_source(session->loop, session->lifecycle = source);
+	if ((code = mapping_source_open(recording, session->timers, &source, err)))
+		return code;
+	loop_add_source(session->loop, source);
+	if ((code = sample_source_open(recording, &session->sampler, session->timers, &source,
+				       err)))
+		return code;
+	loop_add_source(session->loop, source);
+	if (!options->agent_address)
+		return 0;
+	if ((code = agent_source_open(recording, options->agent_address, &source, err)))
+		return code;
+	loop_add_source(session->loop, source);
+	return 0;
+}
+
+int session_open(struct session *session, const struct collector_options *options,
+		 struct error *err)
+{
+	int code;
+
+	*session = (struct session){ 0 };
+	if ((code = load_kernel_parts(session, options, err)) ||
+	    (code = open_store(session, options, err)))
+		return code;
+	session->recording = recording_new(&(struct recording_parts){
+		session->store, session->sampler.pool_words, session->kernel_names, options->user,
+		options->frequency_hz });
+	session->loop = loop_new(session->recording);
+	if ((code = open_sources(session, options, err)))
+		return code;
+	cpu_timers_start(session->timers);
+	return 0;
+}
+
+void session_release(struct session *session)
+{
+	g_clear_pointer(&session->loop, loop_free);
+	g_clear_pointer(&session->timers, g_array_unref);
+	g_clear_pointer(&session->recording, recording_free);
+	g_clear_pointer(&session->kernel_names, kernel_names_free);
+	sampler_unload(&session->sampler);
+}
+
+void session_discard(struct session *session, const struct collector_options *options)
+{
+	g_autofree char *log = NULL;
+
+	session_release(session);
+	if (!session->store)
+		return;
+	store_writer_close(g_steal_pointer(&session->store), &log, NULL);
+
+	g_autofree char *data = g_path_get_dirname(log);
+
+	identity_borrow(options->user);
+	if (!unlink(log) && !rmdir(data) && session->made_directory)
+		rmdir(options->directory);
+	identity_return();
+}

@@ -1,0 +1,28 @@
+/* session.h - the parts of a recording in progress: opened together, and closed in order. */
+#pragma once
+
+#include "collect/collector.h"
+#include "collect/loop.h"
+#include "collect/sample_source.h"
+
+struct session {
+	struct run_row run;
+	struct store_writer *store;
+	bool made_directory;
+	struct sampler sampler;
+	struct kernel_names *kernel_names;
+	GArray *timers;
+	struct recording *recording;
+	struct loop *loop;
+	struct source *lifecycle;
+};
+
+/* On failure, call session_discard(). */
+int session_open(struct session *session, const struct collector_options *options,
+		 struct error *err);
+
+/* Takes everything out of the kernel and ends the workers. Only the store stays open. */
+void session_release(struct session *session);
+
+/* Releases a session in which nothing was recorded, and removes what it put on disk. */
+void session_discard(struct session *session, const struct collector_options *options);

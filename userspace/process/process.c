@@ -1,0 +1,259 @@
+#include "process/process.h"
+
+#include <string.h>
+#include <sys/wait.h>
+
+#include "base/clock.h"
+#include "collect/binaries.h"
+
+/* Its last samples and GPU events follow its exit, and a script may run the same program again. */
+#define LINGER_NS (2 * NS_PER_S)
+#define DEPARTED_MAX 4096
+
+struct thread {
+	uint32_t id;
+	char name[16];
+};
+
+struct processes *processes_new(struct store_writer *store, struct binaries *binaries)
+{
+	struct processes *processes = g_new0(struct processes, 1);
+
+	processes->store = store;
+	processes->binaries = binaries;
+	processes->by_pid = g_hash_table_new(NULL, NULL);
+	processes->current = g_ptr_array_new();
+	return processes;
+}
+
+static void release_memory(struct process *process)
+{
+	g_clear_pointer(&process->space, address_space_unref);
+	g_clear_pointer(&process->threads, g_hash_table_unref);
+}
+
+static void set_names(struct process *process, char *name, char *command)
+{
+	g_free((char *)process->row.name);
+	g_free((char *)process->row.command);
+	process->row.name = name;
+	process->row.command = command;
+}
+
+static void process_free(void *data)
+{
+	struct process *process = data;
+
+	release_memory(process);
+	role_unref(process->role);
+	set_names(process, NULL, NULL);
+	g_free(process);
+}
+
+void processes_free(struct processes *processes)
+{
+	if (!processes)
+		return;
+	g_ptr_array_set_free_func(processes->current, process_free);
+	g_ptr_array_unref(processes->current);
+	g_queue_clear_full(&processes->departed, process_free);
+	g_hash_table_unref(processes->by_pid);
+	g_free(processes);
+}
+
+struct process *process_find(struct processes *processes, pid_t pid)
+{
+	return g_hash_table_lookup(processes->by_pid, GINT_TO_POINTER(pid));
+}
+
+struct process *process_find_living(struct processes *processes, pid_t pid)
+{
+	struct process *process = process_find(processes, pid);
+
+	return process && !process->forget_ns ? process : NULL;
+}
+
+static int64_t if_given(int64_t number)
+{
+	return number < 0 ? STORE_NONE : number;
+}
+
+static void put_row(struct processes *processes, const struct process *process)
+{
+	static const struct rank_claim no_rank = { .rank = -1, .local_rank = -1, .size = -1 };
+	const struct rank_claim *rank = role_rank(process->role);
+	struct process_row row = process->row;
+
+	rank = rank ? rank : &no_rank;
+	row.job = process->role ? process->role->job : NULL;
+	row.is_launcher = process->role && process->role->is_launcher;
+	row.world = rank->world;
+	row.launcher = rank->launcher;
+	row.rank = if_given(rank->rank);
+	row.local_rank = if_given(rank->local_rank);
+	row.world_size = if_given(rank->size);
+	store_put_process(processes->store, &row);
+}
+
+static void mark_ended(struct process *process)
+{
+	process->forget_ns = now_ns() + LINGER_NS;
+	process->republish_ns = 0;
+}
+
+struct process *process_fork(struct processes *processes, pid_t parent_pid, pid_t pid,
+			     uint64_t time_ns)
+{
+	struct process *parent = process_find(processes, parent_pid);
+	struct process *unseen_to_end = process_find_living(processes, pid);
+	struct process *process = g_new0(struct process, 1);
+
+	if (unseen_to_end)
+		mark_ended(unseen_to_end);
+	process->id = ++processes->last_process;
+	process->pid = pid;
+	process->epoch = time_ns;
+	process->threads = g_hash_table_new_full(NULL, NULL, NULL, g_free);
+	process->space = parent ? address_space_ref(parent->space) : address_space_new();
+	process->role = parent ? role_ref(parent->role) : NULL;
+	process->row = (struct process_row){
+		.id = process->id,
+		.parent = parent ? parent->id : 0,
+		.pid = pid,
+		.uid = parent ? parent->row.uid : STORE_NONE,
+		.name = parent ? g_strdup(parent->row.name) : NULL,
+		.command = parent ? g_strdup(parent->row.command) : NULL,
+		.start_ns = time_ns,
+		.end_ns = STORE_NONE,
+		.exit_code = STORE_NONE,
+		.exit_signal = STORE_NONE,
+	};
+	g_hash_table_insert(processes->by_pid, GINT_TO_POINTER(pid), process);
+	g_ptr_array_add(processes->current, process);
+	put_row(processes, process);
+	return process;
+}
+
+void process_begin_exec(struct process *process)
+{
+	address_space_unref(process->space);
+	process->space = address_space_new();
+	process->epoch = 0;
+	process->republish_ns = 0;
+}
+
+void process_map(struct processes *processes, struct process *process,
+		 const struct mapping_event *event)
+{
+	struct binary *binary = binaries_open(processes->binaries, event);
+	bool is_in_file = mapped_code_origin(event) == CODE_IN_FILE;
+
+	/* Other tables wait for a sample that needs them, but the program's frames may be too
+	 * large for a slice. */
+	if (!process->space->mappings->len)
+		binary_load_table(binary);
+	address_space_map(&process->space,
+			  (struct mapping){ .start = event->start,
+					    .end = event->end,
+					    .file_offset = is_in_file ? event->file_offset : 0,
+					    .binary = binary,
+					    .serial = ++processes->last_serial,
+					    .mapped_ns = event->time_ns });
+	binary_unref(binary);
+	process->republish_ns = 0;
+}
+
+static void put_rows_of_dissolved(struct processes *processes, const struct process *process)
+{
+	if (process->role && process->role->rank && process->role->rank->is_dissolved)
+		put_row(processes, process);
+}
+
+static char *command_text(const struct exec *exec)
+{
+	g_autofree char *text = g_strjoinv(" ", exec->arguments);
+
+	return g_strconcat(text, exec->arguments_were_cut ? "..." : NULL, NULL);
+}
+
+void process_exec(struct processes *processes, struct process *process, const struct exec *exec)
+{
+	const struct process *parent = process_find(processes, exec->parent_pid);
+	struct role *inherited = process->role;
+	bool dissolved;
+
+	set_names(process, g_path_get_basename(exec->path), command_text(exec));
+
+	struct program program = {
+		.name = process->row.name,
+		.arguments = exec->arguments,
+		.environment = exec->environment,
+		.pid = exec->pid,
+		.spawner = parent && parent->role ? parent->role->origin : exec->parent_pid,
+	};
+
+	process->role = role_after_exec(inherited, &program, &dissolved);
+	role_unref(inherited);
+	process->row.uid = exec->uid;
+	process->epoch = exec->time_ns;
+	process->republish_ns = 0;
+	process->has_agent = false;
+	put_row(processes, process);
+	if (!dissolved)
+		return;
+	for (size_t i = 0; i < processes->current->len; i++)
+		put_rows_of_dissolved(processes, processes->current->pdata[i]);
+	for (GList *link = processes->departed.head; link; link = link->next)
+		put_rows_of_dissolved(processes, link->data);
+}
+
+void process_exit(struct processes *processes, struct process *process, uint64_t time_ns,
+		  int status)
+{
+	process->row.end_ns = time_ns;
+	if (WIFSIGNALED(status))
+		process->row.exit_signal = WTERMSIG(status);
+	else
+		process->row.exit_code = WEXITSTATUS(status);
+	mark_ended(process);
+	put_row(processes, process);
+}
+
+void processes_forget_ended(struct processes *processes, uint64_t time_ns)
+{
+	for (size_t i = processes->current->len; i-- > 0;) {
+		struct process *process = processes->current->pdata[i];
+
+		if (!process->forget_ns || process->forget_ns > time_ns)
+			continue;
+		g_ptr_array_remove_index_fast(processes->current, i);
+		if (process_find(processes, process->pid) == process)
+			g_hash_table_remove(processes->by_pid, GINT_TO_POINTER(process->pid));
+		release_memory(process);
+		if (role_rank(process->role))
+			g_queue_push_tail(&processes->departed, process);
+		else
+			process_free(process);
+	}
+	while (processes->departed.length > DEPARTED_MAX)
+		process_free(g_queue_pop_head(&processes->departed));
+}
+
+uint32_t process_thread(struct processes *processes, struct process *process, pid_t tid,
+			const char *name)
+{
+	struct thread *thread = g_hash_table_lookup(process->threads, GINT_TO_POINTER(tid));
+
+	if (!thread) {
+		thread = g_new0(struct thread, 1);
+		thread->id = ++processes->last_thread;
+		g_hash_table_insert(process->threads, GINT_TO_POINTER(tid), thread);
+	} else if (!name || !strncmp(name, thread->name, sizeof(thread->name) - 1)) {
+		return thread->id;
+	}
+	if (name)
+		g_strlcpy(thread->name, name, sizeof(thread->name));
+	store_put_thread(processes->store, &(struct thread_row){ thread->id, process->id, tid,
+								 name ? thread->name : NULL });
+	return thread->id;
+}

@@ -1,0 +1,10 @@
+/* procfs.h - learn from /proc what events would have told, when some were lost. */
+#pragma once
+
+#include "process/process.h"
+
+/* Parses a line of /proc/PID/maps in place. False unless it is executable memory. */
+bool procfs_parse_mapping(char *line, struct mapping_event *event);
+
+/* Lays what the process has mapped now over what is known. */
+void procfs_read_mappings(struct processes *processes, struct process *process);

@@ -4,7 +4,9 @@ VERSION := 0.1.0
 BUILD ?= build
 PREFIX ?= /usr/local
 CLANG ?= clang
-BPFTOOL ?= $(or $(shell command -v bpftool),/usr/sbin/bpftool)
+# Ubuntu's bpftool is a wrapper that wants the tools of the running kernel; any kernel's will do.
+BPFTOOL ?= $(or $(lastword $(wildcard /usr/lib/linux-tools/*/bpftool)), \
+	$(shell command -v bpftool),/usr/sbin/bpftool)
 PKG_CONFIG ?= pkg-config
 
 CFLAGS ?= -O2 -g

@@ -2,6 +2,7 @@
 
 #include <glib.h>
 #include <stdbool.h>
+#include <string.h>
 
 static bool is_printable(gunichar character)
 {
@@ -31,4 +32,14 @@ char *text_printable(const char *text)
 		}
 	}
 	return g_string_free(safe, false);
+}
+
+char **text_split_at_nuls(const char *text, size_t size)
+{
+	GPtrArray *strings = g_ptr_array_new();
+
+	for (size_t start = 0; start < size; start += strnlen(text + start, size - start) + 1)
+		g_ptr_array_add(strings, g_strndup(text + start, size - start));
+	g_ptr_array_add(strings, NULL);
+	return (char **)g_ptr_array_free(strings, false);
 }

@@ -258,6 +258,8 @@ static void finish_table(struct task *task)
 		else
 			binary->no_table = STACK_NO_ROOM_FOR_TABLE;
 	}
+	if (!load->result && table->damage[0])
+		binary_describe(binary, table->damage);
 	binary->table_state = TABLE_SETTLED;
 	binary->owner->tables_settled++;
 	binary_unref(binary);

@@ -6,6 +6,7 @@
 #include <sys/stat.h>
 
 #include "base/clock.h"
+#include "base/text.h"
 #include "collect/bpf_support.h"
 #include "collect/ring.h"
 #include "events.h"
@@ -21,24 +22,14 @@ struct lifecycle_source {
 	uint64_t lost_events_seen, lost_processes_seen;
 };
 
-/* The last string may have been cut short of its NUL. */
-static char **split_strings(const char *text, size_t size)
-{
-	GPtrArray *strings = g_ptr_array_new();
-
-	for (size_t start = 0; start < size; start += strnlen(text + start, size - start) + 1)
-		g_ptr_array_add(strings, g_strndup(text + start, size - start));
-	g_ptr_array_add(strings, NULL);
-	return (char **)g_ptr_array_free(strings, false);
-}
-
 static void handle_exec(struct processes *processes, const struct exec_event *event)
 {
 	const char *text = (const char *)(event + 1);
 	g_autofree char *path = g_strndup(text, event->path_size);
-	g_auto(GStrv) arguments = split_strings(text + event->path_size, event->arguments_size);
-	g_auto(GStrv) environment = split_strings(text + event->path_size + event->arguments_size,
-						  event->environment_size);
+	g_auto(GStrv) arguments =
+		text_split_at_nuls(text + event->path_size, event->arguments_size);
+	g_auto(GStrv) environment = text_split_at_nuls(
+		text + event->path_size + event->arguments_size, event->environment_size);
 	struct exec exec = { .time_ns = event->header.time_ns,
 			     .pid = event->header.pid,
 			     .parent_pid = event->parent_pid,

@@ -99,6 +99,8 @@ static void finish_symbols(struct task *task)
 		binary->build_id = g_strdup(naming->symbols.build_id);
 		binary_describe(binary, NULL);
 	}
+	if (!naming->result && naming->symbols.damage[0])
+		binary_describe(binary, naming->symbols.damage);
 	for (size_t i = 0; i < naming->offsets->len; i++) {
 		uint64_t offset = offsets_of(naming)[i];
 		struct symbol symbol = naming->result ? (struct symbol){ .name = whole_file }

@@ -1,0 +1,128 @@
+#include "launch/environment.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <glib.h>
+#include <pwd.h>
+#include <string.h>
+#include <sys/stat.h>
+
+#include "agent_channel.h"
+#include "base/cleanup.h"
+#include "base/text.h"
+#include "collect/unseen.h"
+
+#define LAYERS_VARIABLE "OPENCL_LAYERS"
+
+static bool is_set_by_sudo(const char *name)
+{
+	static const char *const names[] = { "HOME", "USER", "USERNAME", "LOGNAME", "SHELL",
+					     "MAIL", "PATH", "TERM",	 NULL };
+
+	return g_strv_contains(names, name) || g_str_has_prefix(name, "SUDO_");
+}
+
+/* The real user id of a sudo that root ran is root's too, and then so is its environment. */
+static bool parent_is_sudo(void)
+{
+	g_autofree char *link = g_strdup_printf("/proc/%d/exe", getppid());
+	g_autofree char *path = g_file_read_link(link, NULL);
+	struct stat status;
+
+	return path && g_str_has_suffix(path, "/sudo") && !stat(link, &status) &&
+	       status.st_uid == 0 && (status.st_mode & S_ISUID);
+}
+
+/* sudo drops most variables, LD_LIBRARY_PATH even with -E, but was itself started with them. */
+static char **environment_before_sudo(void)
+{
+	g_autofree char *path = g_strdup_printf("/proc/%d/environ", getppid());
+	g_autofree char *text = NULL;
+	size_t size;
+
+	if (!parent_is_sudo() || !g_file_get_contents(path, &text, &size, NULL))
+		return NULL;
+
+	char **environment = text_split_at_nuls(text, size);
+	g_auto(GStrv) names = g_listenv();
+
+	/* As in "sudo NAME=value rankflame". */
+	for (char **name = names; *name; name++)
+		if (**name && !is_set_by_sudo(*name))
+			environment = g_environ_setenv(environment, *name, g_getenv(*name), true);
+	return environment;
+}
+
+/* In a shell that sudo started, only what names root is put right. */
+static char **environment_in_root_shell(const struct identity *user)
+{
+	char **environment = g_get_environ();
+	const struct passwd *root = getpwuid(0);
+	bool has_home_of_root = root && !g_strcmp0(g_getenv("HOME"), root->pw_dir);
+	const struct passwd *account = getpwuid(user->uid);
+
+	if (account && has_home_of_root)
+		environment = g_environ_setenv(environment, "HOME", account->pw_dir, true);
+	if (account && !g_strcmp0(g_getenv("USER"), "root")) {
+		environment = g_environ_setenv(environment, "USER", account->pw_name, true);
+		environment = g_environ_setenv(environment, "LOGNAME", account->pw_name, true);
+	}
+	return environment;
+}
+
+char **environment_of_caller(const struct identity *user)
+{
+	if (user->uid == getuid())
+		return g_get_environ();
+
+	char **environment = environment_before_sudo();
+
+	return environment ? environment : environment_in_root_shell(user);
+}
+
+static bool can_read(const char *path, const struct identity *user)
+{
+	identity_borrow(user);
+	cleanup(close_fd) int fd = open(path, O_RDONLY | O_CLOEXEC);
+	identity_return();
+	return fd >= 0;
+}
+
+static char *find_agent(const char *program, const struct identity *user)
+{
+	/* Where make builds it, and where make install puts it. */
+	static const char *const places[] = { AGENT_FILE_NAME,
+					      "../lib/rankflame/" AGENT_FILE_NAME };
+	g_autofree char *directory = g_path_get_dirname(program);
+
+	for (size_t i = 0; i < G_N_ELEMENTS(places); i++) {
+		g_autofree char *path = g_canonicalize_filename(places[i], directory);
+
+		if (can_read(path, user) && !strchr(path, ':'))
+			return g_steal_pointer(&path);
+	}
+	return NULL;
+}
+
+int environment_add_agent(char ***environment, const char *address, const struct identity *user,
+			  struct error *err)
+{
+	g_autofree char *program = g_file_read_link("/proc/self/exe", NULL);
+	g_autofree char *agent = program ? find_agent(program, user) : NULL;
+
+	if (!agent)
+		return fail(
+			err, -ENOENT,
+			"GPU work will be unseen, since the job's user cannot read " AGENT_FILE_NAME
+			" beside %s: run make install, or pass --no-agent",
+			program ? program : "rankflame");
+
+	const char *others = g_environ_getenv(*environment, LAYERS_VARIABLE);
+	g_autofree char *layers =
+		others && *others ? g_strjoin(":", others, agent, NULL) : g_strdup(agent);
+
+	if (!others || !strstr(others, AGENT_FILE_NAME))
+		*environment = g_environ_setenv(*environment, LAYERS_VARIABLE, layers, true);
+	*environment = g_environ_setenv(*environment, AGENT_COLLECTOR_VARIABLE, address, true);
+	return 0;
+}

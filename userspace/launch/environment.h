@@ -1,0 +1,12 @@
+/* environment.h - the environment that the command runs in. None of it is kept or stored. */
+#pragma once
+
+#include "base/error.h"
+#include "base/identity.h"
+
+/* What the command would have had without rankflame and without sudo, for g_strfreev(). */
+char **environment_of_caller(const struct identity *user);
+
+/* Adds the agent to what is there, and tells it the collector's address. */
+int environment_add_agent(char ***environment, const char *address, const struct identity *user,
+			  struct error *err);

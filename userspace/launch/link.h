@@ -1,0 +1,24 @@
+/* link.h - record's side of its collector. Whatever befalls the collector, no call waits long. */
+#pragma once
+
+#include <glib.h>
+
+#include "collect/collector.h"
+#include "launch/relay.h"
+
+struct link {
+	pid_t pid;
+	int socket; /* -1 if there is no collector, or no longer */
+	const char *directory;
+	GString *summary; /* held back until the command has ended */
+};
+
+int link_open(struct link *link, const struct collector_options *options, struct error *err);
+int link_invite(struct link *link, pid_t job, struct error *err);
+
+/* Handles a message that is waiting. */
+void link_listen(struct link *link);
+
+/* Each waits for the collector's end. link_finish() then prints the summary. */
+void link_abandon(struct link *link);
+void link_finish(struct link *link, struct relay *relay, int wait_status);

@@ -100,10 +100,10 @@ static void test_tooltips_give_name_module_time_and_share(void **state G_GNUC_UN
 	g_autoptr(GPtrArray) titles = parse_titles(svg);
 
 	assert_int_equal(titles->len, 5);
-	assert_string_equal(titles->pdata[1], "main\n2.00 s (100.00%)");
+	assert_string_equal(titles->pdata[1], "main\n2.00 s (100%)");
 	assert_string_equal(titles->pdata[2],
-			    "compute\nlibfoo.so\n1.50 s (75.00%), self 1.50 s (75.00%)");
-	assert_string_equal(titles->pdata[3], "MPI_Wait\nMPI call\n500.0 ms (25.00%)");
+			    "compute\nlibfoo.so\n1.50 s (75.0%), self 1.50 s (75.0%)");
+	assert_string_equal(titles->pdata[3], "MPI_Wait\nMPI call\n500 ms (25.0%)");
 	assert_holds(titles->pdata[4], "poll\ninlined\n");
 	assert_holds(svg, "data-total=\"2000000\"");
 	assert_holds(svg, "\"under-mpi\" data-start=\"1500000\" data-value=\"500000\"");
@@ -117,7 +117,7 @@ static void test_bytes_are_not_scaled(void **state G_GNUC_UNUSED)
 
 	add(tree.root, "malloc", (3 << 20) + 1);
 	assert_holds(draw(&tree, ""), "data-total=\"3145729\" data-unit=\"bytes\"");
-	assert_holds(draw(&tree, ""), "3.00 MiB (100.00%)");
+	assert_holds(draw(&tree, ""), "3.00 MiB (100%)");
 }
 
 static void test_a_tight_label_drops_namespaces_first(void **state G_GNUC_UNUSED)
@@ -222,7 +222,7 @@ static void test_a_huge_tree_loses_narrow_frames_and_no_time(void **state G_GNUC
 	assert_int_equal(g_array_index(layout.frames, struct flame_frame, 0).value, 101000);
 	assert_int_equal(layout.frames->len, 1001);
 	assert_frames_nest(&layout);
-	assert_holds(draw(&tree, ""), "with 99000 frames too small to draw");
+	assert_holds(draw(&tree, ""), "with 99,000 frames too small to draw");
 }
 
 static void test_an_endless_stack_is_drawn_up_to_a_limit(void **state G_GNUC_UNUSED)

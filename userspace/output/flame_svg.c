@@ -5,7 +5,9 @@
 #include <string.h>
 
 #include "base/cleanup.h"
+#include "base/clock.h"
 #include "output/flame_layout.h"
+#include "output/units.h"
 
 /* In pixels. The script reads those that it needs from the file. */
 #define PAGE_WIDTH 1200
@@ -144,20 +146,10 @@ struct canvas {
 	enum value_unit unit;
 };
 
-static void write_amount(const struct canvas *canvas, uint64_t value)
+static struct figure amount_of(const struct canvas *canvas, uint64_t value)
 {
-	static const char *const time_units[] = { "µs", "ms", "s", NULL };
-	static const char *const byte_units[] = { "B", "KiB", "MiB", "GiB", "TiB", NULL };
-	bool is_time = canvas->unit == UNIT_NANOSECONDS;
-	const char *const *unit = is_time ? time_units : byte_units;
-	double amount = (double)value, step = is_time ? 1000 : 1024;
-	int decimals = 0;
-
-	for (; amount >= step && unit[1]; unit++) {
-		amount /= step;
-		decimals = amount < 10 ? 2 : 1;
-	}
-	fprintf(canvas->out, "%.*f %s", decimals, amount, *unit);
+	return canvas->unit == UNIT_BYTES ? format_bytes((double)value)
+					  : format_time((double)value * NS_PER_US);
 }
 
 static double share_of(const struct canvas *canvas, uint64_t value)
@@ -167,13 +159,11 @@ static double share_of(const struct canvas *canvas, uint64_t value)
 
 static void write_amount_and_share(const struct canvas *canvas, uint64_t value)
 {
-	double percent = 100 * share_of(canvas, value);
+	struct figure share = format_share(share_of(canvas, value));
 
-	write_amount(canvas, value);
-	if (value && percent < 0.01)
-		fputs(" (under 0.01%)", canvas->out);
-	else
-		fprintf(canvas->out, " (%.2f%%)", percent);
+	fprintf(canvas->out, "%s (", amount_of(canvas, value).text);
+	write_text(share.text, strlen(share.text), canvas->out);
+	fputc(')', canvas->out);
 }
 
 /* The first line is the name alone, and the script takes it from there. */
@@ -263,9 +253,10 @@ static void write_frames(const struct canvas *canvas, int base)
 		"<text x=\"%d\" y=\"%d\" dy=\"12.5\">all: ",
 		MARGIN, base, top_of_row(0), GRAPH_WIDTH - 1, ROW_HEIGHT - 1, LABEL_PADDING,
 		top_of_row(0));
-	write_amount(canvas, canvas->layout->total);
+	fputs(amount_of(canvas, canvas->layout->total).text, out);
 	if (canvas->layout->left_out)
-		fprintf(out, ", with %zu frames too small to draw", canvas->layout->left_out);
+		fprintf(out, ", with %s too small to draw",
+			format_counted(canvas->layout->left_out, "frame", "frames").text);
 	fputs("</text></g>\n", out);
 	for (size_t i = 0; i < frames->len; i++)
 		write_frame(canvas, &g_array_index(frames, struct flame_frame, i));

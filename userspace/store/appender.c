@@ -131,23 +131,26 @@ static void mark_shortfall(struct appender *appender, int trouble)
 /* Returns whether more may follow. */
 static bool take_incoming(struct appender *appender, GQueue *segments)
 {
-	g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&appender->lock);
-
+	g_mutex_lock(&appender->lock);
 	while (!appender->incoming.length && !appender->is_finishing)
 		g_cond_wait(&appender->changed, &appender->lock);
 	*segments = appender->incoming;
 	g_queue_init(&appender->incoming);
-	return !appender->is_finishing;
+
+	bool goes_on = !appender->is_finishing;
+
+	g_mutex_unlock(&appender->lock);
+	return goes_on;
 }
 
 static void publish(struct appender *appender, int trouble, bool has_finished)
 {
-	g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&appender->lock);
-
+	g_mutex_lock(&appender->lock);
 	appender->waiting_since_us = 0;
 	appender->trouble = trouble;
 	appender->has_finished = has_finished;
 	g_cond_broadcast(&appender->changed);
+	g_mutex_unlock(&appender->lock);
 }
 
 static void *append_until_finished(void *argument)
@@ -217,11 +220,11 @@ int appender_start(int fd, struct segment *first, struct appender **appender)
 
 void appender_add(struct appender *appender, struct segment *segment)
 {
-	g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&appender->lock);
-
+	g_mutex_lock(&appender->lock);
 	appender->weight += segment_weight(segment);
 	g_queue_push_tail(&appender->incoming, segment);
 	g_cond_broadcast(&appender->changed);
+	g_mutex_unlock(&appender->lock);
 }
 
 size_t appender_weight(const struct appender *appender)
@@ -238,9 +241,12 @@ static bool is_stalled(const struct appender *appender)
 
 int appender_trouble(struct appender *appender)
 {
-	g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&appender->lock);
+	g_mutex_lock(&appender->lock);
 
-	return is_stalled(appender) ? -ETIMEDOUT : appender->trouble;
+	int trouble = is_stalled(appender) ? -ETIMEDOUT : appender->trouble;
+
+	g_mutex_unlock(&appender->lock);
+	return trouble;
 }
 
 int appender_finish(struct appender *appender)

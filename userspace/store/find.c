@@ -10,16 +10,16 @@
 
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(DIR, closedir)
 
-void store_file_free(void *pointer)
+void store_file_free(void *file)
 {
-	struct store_file *file = pointer;
+	struct store_file *freed = file;
 
-	if (!file)
+	if (!freed)
 		return;
-	g_free(file->path);
-	g_free(file->host);
-	g_free(file->run);
-	g_free(file);
+	g_free(freed->path);
+	g_free(freed->host);
+	g_free(freed->run);
+	g_free(freed);
 }
 
 static void add_file(GPtrArray *files, const char *path, const char *host, const char *run)

@@ -34,13 +34,13 @@ static void release_content(struct segment *segment)
 	g_clear_pointer(&segment->records, g_hash_table_unref);
 }
 
-void segment_free(void *pointer)
+void segment_free(void *segment)
 {
-	struct segment *segment = pointer;
+	struct segment *freed = segment;
 
-	release_content(segment);
-	g_bytes_unref(segment->encoded);
-	g_free(segment);
+	release_content(freed);
+	g_bytes_unref(freed->encoded);
+	g_free(freed);
 }
 
 void segment_add_record(struct segment *segment, uint32_t process, const struct record *record)

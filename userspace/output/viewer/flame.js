@@ -119,9 +119,13 @@
   /** The graph never gets lower than it is unzoomed, so that zooming in does not move its rows. */
   let unzoomedRows = 0;
 
-  /** @param {number} share */
+  /**
+   * Only nothing reads as 0% and only the whole as 100%, as in the tooltips.
+   * @param {number} share
+   */
   function percent(share) {
-    return share > 0 && share < 0.0001 ? "under 0.01%" : `${(100 * share).toFixed(2)}%`;
+    if (share === 0 || share === 1) return `${100 * share}%`;
+    return share < 0.0005 ? "<0.1%" : `${Math.min(100 * share, 99.9).toFixed(1)}%`;
   }
 
   function measureCell() {

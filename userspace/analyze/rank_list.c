@@ -4,8 +4,6 @@
 #include <inttypes.h>
 #include <string.h>
 
-#define CURE "write ranks and ranges with commas between them, such as 0,4-7"
-
 static bool parse_rank(const char *text, int64_t *rank)
 {
 	guint64 value;
@@ -24,30 +22,32 @@ static bool parse_range(const char *text, struct rank_range *range)
 	return parse_rank(first, &range->first) && parse_rank(dash ? dash + 1 : text, &range->last);
 }
 
+/* Returns what is wrong with item, or NULL. */
+static const char *add_range(GArray *ranges, const char *item)
+{
+	struct rank_range range;
+
+	if (!*item)
+		return "has a comma too many";
+	if (!parse_range(item, &range))
+		return "has something that is no rank or range";
+	if (range.first > range.last)
+		return "has a range that runs backwards";
+	g_array_append_val(ranges, range);
+	return NULL;
+}
+
 int rank_list_parse(const char *text, GArray **list, struct error *err)
 {
 	g_autoptr(GArray) ranges = g_array_new(false, false, sizeof(struct rank_range));
 	g_auto(GStrv) items = g_strsplit(text, ",", -1);
+	const char *fault = *text ? NULL : "is empty";
 
-	if (!*text)
-		return fail(err, -EINVAL, "the rank list is empty: " CURE);
-	for (char **item = items; *item; item++) {
-		struct rank_range range;
-
-		if (!**item)
-			return fail(err, -EINVAL,
-				    "the rank list '%.80s' has a comma too many: " CURE, text);
-		if (!parse_range(*item, &range))
-			return fail(err, -EINVAL,
-				    "'%.80s' in the rank list is no rank or range: " CURE, *item);
-		if (range.first > range.last)
-			return fail(
-				err, -EINVAL,
-				"the range %.80s in the rank list runs backwards: write %" PRId64
-				"-%" PRId64,
-				*item, range.last, range.first);
-		g_array_append_val(ranges, range);
-	}
+	for (char **item = items; *item && !fault; item++)
+		fault = add_range(ranges, *item);
+	if (fault)
+		return fail(err, -EINVAL, "the rank list '%.200s' %s: write it like 0,4-7", text,
+			    fault);
 	*list = g_steal_pointer(&ranges);
 	return 0;
 }

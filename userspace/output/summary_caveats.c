@@ -116,12 +116,13 @@ static void add_cut(GPtrArray *caveats, const struct profile *profile,
 	g_autoptr(GString) places = g_string_new(NULL);
 
 	for (guint i = 0; i < MIN(cut->place_count, MAX_PLACES); i++)
-		g_string_append_printf(places, "%s%s", i ? ", " : " in ", cut->places[i]);
+		g_string_append_printf(places, "%s%s", i ? ", " : " Their walks stopped in ",
+				       cut->places[i]);
 	if (cut->place_count > MAX_PLACES)
 		g_string_append_printf(places, " and %u more", cut->place_count - MAX_PLACES);
-	add(caveats, "%s of stacks (%s) are truncated%s%s",
+	add(caveats, "%s of stacks (%s) are truncated%s%s%s",
 	    format_share((double)cut->samples / profile->samples).text,
-	    format_count(cut->samples).text, places->str, reason);
+	    format_count(cut->samples).text, reason, places->str, places->len ? "." : "");
 }
 
 static void add_cuts(GPtrArray *caveats, const struct profile *profile)

@@ -1,7 +1,6 @@
 #include "known_store.h"
 
 #include <fcntl.h>
-#include <ftw.h>
 #include <math.h>
 #include <sqlite3.h>
 #include <stdio.h>
@@ -13,30 +12,24 @@
 #include "cli/commands.h"
 #include "output/layout.h"
 
-static char *first_directory, *own_directory;
+/* fail_msg() needs the macro that base/error.h takes the name of. */
+#define give_up(format, ...) (print_error(format "\n", __VA_ARGS__), _fail(__FILE__, __LINE__))
+
+static char *first_directory;
 static GPtrArray *kept_texts;
 
-int known_enter(G_GNUC_UNUSED void **state)
+int known_enter(void **state)
 {
 	first_directory = g_get_current_dir();
-	own_directory = g_dir_make_tmp("rankflame-unit-XXXXXX", NULL);
 	kept_texts = g_ptr_array_new_with_free_func(g_free);
-	return own_directory ? chdir(own_directory) : -1;
+	return fixture_set_up(state) ?: chdir(*state);
 }
 
-static int remove_entry(const char *path, G_GNUC_UNUSED const struct stat *status,
-			G_GNUC_UNUSED int type, G_GNUC_UNUSED struct FTW *walk)
+int known_leave(void **state)
 {
-	return remove(path);
-}
-
-int known_leave(G_GNUC_UNUSED void **state)
-{
-	int result = chdir(first_directory)
-			     ?: nftw(own_directory, remove_entry, 8, FTW_DEPTH | FTW_PHYS);
+	int result = chdir(first_directory) ?: fixture_tear_down(state);
 
 	g_free(first_directory);
-	g_free(own_directory);
 	g_ptr_array_unref(kept_texts);
 	return result;
 }
@@ -58,7 +51,7 @@ struct known_store *known_open(const char *directory, const char *host, const ch
 	};
 	store->process_of_thread = g_hash_table_new(NULL, NULL);
 	if (store_writer_open(directory, &store->run, &store->writer, &err))
-		fail_msg("%s", err.text);
+		give_up("%s", err.text);
 	return store;
 }
 
@@ -74,7 +67,7 @@ void known_close(struct known_store *store)
 
 	store_put_run(store->writer, &store->run);
 	if (store_writer_close(store->writer, &log, &err) || store_seal(log, &err))
-		fail_msg("%s", err.text);
+		give_up("%s", err.text);
 	g_hash_table_unref(store->process_of_thread);
 	g_free(store);
 }
@@ -215,7 +208,7 @@ void known_alter(const char *path, const char *sql)
 	assert_int_equal(sqlite3_open_v2(path, &db, SQLITE_OPEN_READWRITE, NULL), SQLITE_OK);
 	sqlite3_exec(db, "PRAGMA synchronous = OFF", NULL, NULL, NULL);
 	if (sqlite3_exec(db, sql, NULL, NULL, NULL))
-		fail_msg("%s: %s", sql, sqlite3_errmsg(db));
+		give_up("%s: %s", sql, sqlite3_errmsg(db));
 	sqlite3_close(db);
 }
 
@@ -224,7 +217,7 @@ const char *known_read(const char *path)
 	char *text = NULL;
 
 	if (!g_file_get_contents(path, &text, NULL, NULL))
-		fail_msg("cannot read %s", path);
+		give_up("cannot read %s", path);
 	g_ptr_array_add(kept_texts, text);
 	return text;
 }
@@ -293,7 +286,7 @@ void assert_saying(const char *page, const char *text, bool is_expected)
 	if ((strstr(page, text) || says(page, text)) == is_expected)
 		return;
 	fputs(page, stderr);
-	fail_msg("the text above %s '%s'", is_expected ? "lacks" : "has", text);
+	give_up("the text above %s '%s'", is_expected ? "lacks" : "has", text);
 }
 
 void assert_fits_terminal(const char *page)
@@ -305,6 +298,6 @@ void assert_fits_terminal(const char *page)
 
 		assert_string_equal(*line, printable);
 		if (text_width(*line) > PAGE_WIDTH)
-			fail_msg("too wide: %s", *line);
+			give_up("too wide: %s", *line);
 	}
 }

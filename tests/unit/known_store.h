@@ -1,15 +1,7 @@
 /* known_store.h - write stores whose content a test dictates, and read them as a user does. */
 #pragma once
 
-#include <setjmp.h>
-#include <stdarg.h>
-#include <stddef.h>
-#include <stdint.h>
-
-#include <cmocka.h>
-#include <glib.h>
-
-#include "store/writer.h"
+#include "store_fixture.h"
 
 #define KNOWN_DIRECTORY "out"
 #define KNOWN_START_NS INT64_C(1000000000000)

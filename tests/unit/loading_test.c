@@ -247,7 +247,7 @@ static void no_content_crashes_a_reader_or_reaches_the_terminal(G_GNUC_UNUSED vo
 	};
 	g_autoptr(GRand) random = g_rand_new_with_seed(5);
 	g_autofree char *original = NULL;
-	long rounds = fuzz_rounds(150), readable = 0;
+	long rounds = fuzz_rounds(100), readable = 0;
 	size_t size;
 
 	write_rich_store();

@@ -295,7 +295,7 @@ static void processes_without_ranks_stand_for_themselves(G_GNUC_UNUSED void **st
 	const char *summary = summary_of(store);
 
 	assert_says(summary, "2 processes on 1 node");
-	assert_says(summary, "cpu\n  102  cc1      node1  8.00 s  ███");
+	assert_says(summary, "cpu\n  103  cc1      node1  8.00 s  ███");
 	assert_omits(summary, "ank");
 	assert_says(summary_of(known_open_default(1)), "There are no samples");
 }

@@ -144,7 +144,7 @@ static void kernels_have_a_row_for_each_shape_and_invent_no_time(G_GNUC_UNUSED v
 		"0,gpu0,axpy,64x32,runtime's choice,1,500,500,500,500,5,device,0,0,node1,101,,w\n"
 		"0,gpu0,axpy,7,1,4,,,,,,none,0,4,node1,101,,w\n"
 		"0,gpu0,axpy,7,2,0,,,,,,none,1,0,node1,101,,w\n"
-		"1,gpu0,axpy,2048,256,1,9,9,9,9,0,device,0,0,node1,116,,w\n");
+		"1,gpu0,axpy,2048,256,1,9,9,9,9,0,device,0,0,node1,118,,w\n");
 	assert_says(known_output("report --table kernels out"),
 		    "global (work-items)  group (work-items)");
 }

@@ -43,10 +43,15 @@ static double work_of(const struct scale *scale, const struct rank *rank)
 	return (rank->cpu_ns - rank->mpi_ns) / scale->threads;
 }
 
-/* Counts of samples vary no more than Poisson counts do. ns is the sum of the times compared. */
-static double margin_of(const struct scale *scale, double ns)
+/*
+ * How far chance can put one rank's time from the mean of the others. Counts of samples vary no
+ * more than Poisson counts do, and a rank that is low by chance varies as much as the others.
+ */
+static double margin_of(const struct scale *scale, double own_ns, double mean_ns, double others)
 {
-	return MAX(scale->deviations * sqrt(ns * scale->period_ns), MIN_LEAD * scale->span_ns);
+	double variance = (MAX(own_ns, mean_ns) + mean_ns / others) * scale->period_ns;
+
+	return MAX(scale->deviations * sqrt(variance), MIN_LEAD * scale->span_ns);
 }
 
 static const struct rank *find_slowest(const struct scale *scale, struct world world)
@@ -83,9 +88,9 @@ static struct lead lead_of(const struct scale *scale, struct world world, const 
 	}
 	return (struct lead){
 		.work_ns = work_of(scale, slow) - work,
-		.work_margin_ns = margin_of(scale, work_of(scale, slow) + work / others),
+		.work_margin_ns = margin_of(scale, work_of(scale, slow), work, others),
 		.wait_ns = wait - slow->wait_ns,
-		.wait_margin_ns = margin_of(scale, slow->wait_ns + wait / others),
+		.wait_margin_ns = margin_of(scale, slow->wait_ns, wait, others),
 		.gpu_ns = slow->gpu_ns - gpu,
 	};
 }

@@ -28,6 +28,9 @@ static const struct form {
 	{ BYTES("\x48\xc7\xc0"), 4, STUB_PLAIN }, /* mov $x,%rax */
 	{ BYTES("\x48\x8b\x3d"), 4, STUB_PLAIN }, /* mov x(%rip),%rdi */
 	{ BYTES("\x48\x8d\x3d"), 4, STUB_PLAIN }, /* lea x(%rip),%rdi */
+	{ BYTES("\xb8"), 4, STUB_PLAIN },	  /* mov $x,%eax */
+	{ BYTES("\xbe"), 4, STUB_PLAIN },	  /* mov $x,%esi */
+	{ BYTES("\xbf"), 4, STUB_PLAIN },	  /* mov $x,%edi */
 	{ BYTES("\x48\x85\xc0"), 0, STUB_PLAIN }, /* test %rax,%rax */
 	{ BYTES("\x80\x3d"), 5, STUB_PLAIN },	  /* cmpb $y,x(%rip) */
 	{ BYTES("\x48\x83\x3d"), 5, STUB_PLAIN }, /* cmpq $y,x(%rip) */

@@ -210,7 +210,7 @@ static void write_label(const char *name, double x, int y, double width, FILE *o
 		return;
 	if (name[bytes_that_fit(name, cells)])
 		name += namespace_length(name);
-	fprintf(out, "<text x=\"%.1f\" y=\"%d\" dy=\"12.5\">", x + LABEL_PADDING, y);
+	fprintf(out, "<text x=\"%.1f\" y=\"%d\" dy=\"12\">", x + LABEL_PADDING, y);
 	write_fitted(name, cells, out);
 	fputs("</text>", out);
 }
@@ -250,7 +250,7 @@ static void write_frames(const struct canvas *canvas, int base)
 		"<g id=\"graph\" transform=\"translate(%d %d)\">\n"
 		"<g id=\"all\"><rect y=\"%d\" width=\"%d\" height=\"%d\" rx=\"2\" "
 		"fill=\"#e6e9ee\"/>"
-		"<text x=\"%d\" y=\"%d\" dy=\"12.5\">all: ",
+		"<text x=\"%d\" y=\"%d\" dy=\"12\">all: ",
 		MARGIN, base, top_of_row(0), GRAPH_WIDTH - 1, ROW_HEIGHT - 1, LABEL_PADDING,
 		top_of_row(0));
 	fputs(amount_of(canvas, canvas->layout->total).text, out);

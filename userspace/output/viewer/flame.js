@@ -174,7 +174,7 @@
     frame.element.classList.toggle("caller", frame.depth < zoomed.depth);
     if (text && !frame.label) {
       const y = frame.rect.getAttribute("y") ?? 0;
-      frame.label = add(frame.element, SVG, "text", { y, dy: 12.5 });
+      frame.label = add(frame.element, SVG, "text", { y, dy: 12 });
     }
     if (!frame.label) return;
     frame.label.textContent = text;

@@ -32,6 +32,29 @@ struct {
 	__type(value, __u64);
 } lost_samples SEC(".maps");
 
+/* What the samples have cost, for anyone with bpftool. The kernel's own count needs a sysctl. */
+struct sampler_cost {
+	__u64 samples, ns;
+};
+
+struct {
+	__uint(type, BPF_MAP_TYPE_PERCPU_ARRAY);
+	__uint(max_entries, 1);
+	__type(key, __u32);
+	__type(value, struct sampler_cost);
+} sampler_cost SEC(".maps");
+
+static __always_inline void count_cost(__u64 start_ns)
+{
+	__u32 zero = 0;
+	struct sampler_cost *cost = bpf_map_lookup_elem(&sampler_cost, &zero);
+
+	if (cost) {
+		cost->samples++;
+		cost->ns += bpf_ktime_get_ns() - start_ns;
+	}
+}
+
 static __always_inline void *current_ring(void)
 {
 	__u32 group = bpf_get_smp_processor_id() / CPUS_PER_RING;
@@ -185,5 +208,6 @@ int on_sample(struct bpf_perf_event_data *context)
 	__u32 slice_size = event->end == STACK_NO_TABLE ? send_slice(size, target->epoch) : 0;
 
 	send_sample(event, size + slice_size, slice_size);
+	count_cost(event->header.time_ns);
 	return 0; /* nothing for the perf buffer */
 }

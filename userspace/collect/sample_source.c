@@ -93,11 +93,8 @@ static void publish(struct source *base)
 {
 	struct sample_source *source = (struct sample_source *)base;
 	const GPtrArray *current = source->recording->processes->current;
-	__s64 *budget = &source->bpf->bss->slice_page_budget;
-	int64_t left = __atomic_load_n(budget, __ATOMIC_RELAXED);
 
-	__atomic_fetch_add(budget, samples_refill_budget(source->samples, left) - left,
-			   __ATOMIC_RELAXED);
+	samples_refill_budget(source->samples, (int64_t *)&source->bpf->bss->slice_page_budget);
 	if (!growth(&source->publications_seen, source->recording->publications))
 		return;
 	g_hash_table_foreach_remove(source->told, withdraw_if_ended, source);

@@ -175,8 +175,9 @@ void samples_drain(struct samples *samples, struct ring *ring, struct timeline *
 }
 
 /* The rate bounds what slices cost the job, and the room what they cost the collector. */
-int64_t samples_refill_budget(struct samples *samples, int64_t pages_left)
+void samples_refill_budget(struct samples *samples, int64_t *pages)
 {
+	int64_t left = __atomic_load_n(pages, __ATOMIC_RELAXED);
 	uint64_t time_ns = now_ns();
 	int64_t earned =
 		MIN(time_ns - samples->refilled_ns, NS_PER_S) * SLICE_PAGES_PER_S / NS_PER_S;
@@ -185,5 +186,5 @@ int64_t samples_refill_budget(struct samples *samples, int64_t pages_left)
 		       STACK_PAGE_SIZE;
 
 	samples->refilled_ns = time_ns;
-	return MIN(pages_left + earned, room);
+	__atomic_fetch_add(pages, MIN(earned, room - left), __ATOMIC_RELAXED);
 }

@@ -11,5 +11,5 @@ void samples_free(struct samples *samples);
 
 void samples_drain(struct samples *samples, struct ring *ring, struct timeline *timeline);
 
-/* How many pages of slices the sampler may send, given how many it had left. */
-int64_t samples_refill_budget(struct samples *samples, int64_t pages_left);
+/* Tops up the number of pages that slices may take, while the sampler spends it. */
+void samples_refill_budget(struct samples *samples, int64_t *pages);

@@ -11,7 +11,9 @@ $(BUILD)/bench/stolen: $(BUILD)/obj/tools/bench/stolen.o
 	@mkdir -p $(@D)
 	$(CC) $(CFLAGS) $(LDFLAGS) -o $@ $^
 
+# MPI launchers listen on every address, so they get a network of their own.
 bench: all $(BENCH_PROGRAMS)
-	@$(if $(filter 0,$(shell id -u)),,sudo )$(PYTHON) -B tools/bench/bench.py $(BUILD) $(BENCH)
+	@$(if $(filter 0,$(shell id -u)),,sudo )unshare --net sh -c 'ip link set lo up && exec "$$@"' \
+		sh $(PYTHON) -B tools/bench/bench.py --build $(BUILD) --bpftool $(BPFTOOL) $(BENCH)
 
 check check-full: $(BENCH_PROGRAMS)

@@ -38,7 +38,7 @@ JOB = {
 
 def record_stacks(directory, stacks):
     """Makes a recording of one thread with just these stacks, out of a real one."""
-    (template,) = TEMPLATE.glob("sealed/*.db")
+    (template,) = TEMPLATE.glob("*.db")
     (directory / "data").mkdir()
     with contextlib.closing(sqlite3.connect(shutil.copy(template, directory / "data"))) as db:
         (thread,) = db.execute("SELECT thread FROM totals").fetchone()

@@ -77,18 +77,20 @@ def test_a_late_function_gets_its_share_after_very_many_stacks(out):
 
 class TestSpecialFrames:
     @pytest.fixture(scope="class")
-    def stacks(self, scratch):
-        return record(scratch() / "out", WORKLOADS / "special_frames", SECONDS).stacks()
+    def recording(self, scratch):
+        return record(scratch() / "out", WORKLOADS / "special_frames", SECONDS)
+
+    @pytest.fixture(scope="class")
+    def stacks(self, recording):
+        return recording.stacks()
 
     def test_plt(self, stacks):
-        assert_spinner(stacks, ("main", "through_plt"), SECONDS)
-        stub = stacks.where(lambda frames: frames[-1] == "pthread_testcancel@plt")
-        assert stub.seconds > 0, stacks.through("through_plt")
-        assert all(frames[-3:-1] == ("main", "through_plt") for frames, _ in stub.entries)
+        assert_spinner(stacks, ("main", "through_plt", "pthread_testcancel@plt"), SECONDS)
 
-    def test_vdso(self, stacks):
+    def test_vdso(self, recording, stacks):
         assert_spinner(stacks, ("main", "through_vdso"), SECONDS)
-        assert stacks.through("through_vdso").matching(r"^\[vdso\]|^__vdso_").seconds > SECONDS / 3
+        inside = [row for row in recording.table("functions") if row["module"] == "[vdso]"]
+        assert max(row["total_s"] for row in inside) > SECONDS / 3
 
     def test_kernel_frames_sit_on_their_caller(self, stacks):
         assert_spinner(stacks, ("main", "through_kernel"), SECONDS)

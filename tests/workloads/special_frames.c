@@ -3,18 +3,46 @@
 #include <fcntl.h>
 #include <pthread.h>
 #include <signal.h>
+#include <stdint.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <sys/time.h>
 #include <unistd.h>
 
 #include "spin.h"
 
 static double seconds;
 
-/* The function does next to nothing, so its stub in the PLT gets a good share of the samples. */
+static void *volatile *slot; /* in the GOT */
+static void *target;
+
+static void leave_stub(int signal_number)
+{
+	(void)signal_number;
+	*slot = target;
+}
+
+/* Some CPUs never take an interrupt on a stub's one jump, so this stub jumps to itself. */
 FRAME void through_plt(void)
 {
-	for (double end = thread_seconds() + seconds; thread_seconds() < end;)
-		for (int i = 0; i < 20000; i++)
-			pthread_testcancel();
+	struct itimerval timer = { .it_value = { (time_t)seconds,
+						 (long)(seconds * 1e6) % 1000000 } };
+	char *stub;
+	int32_t distance;
+
+	__asm__("lea pthread_testcancel@PLT(%%rip), %0" : "=r"(stub));
+
+	char *jump = memmem(stub, 16, "\xff\x25", 2);
+
+	memcpy(&distance, jump + 2, sizeof(distance));
+	slot = (void **)(jump + 6 + distance);
+	if (mprotect((char *)slot - (uintptr_t)slot % 4096, 4096, PROT_READ | PROT_WRITE))
+		abort();
+	target = *slot;
+	*slot = stub;
+	signal(SIGPROF, leave_stub);
+	setitimer(ITIMER_PROF, &timer, NULL);
+	pthread_testcancel();
 }
 
 FRAME void through_vdso(void)

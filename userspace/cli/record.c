@@ -144,13 +144,15 @@ static int start_collector(struct link *link, const struct record_options *optio
 /* Says what went wrong. Returns true if the command is to run all the same. */
 static bool can_go_on(const struct record_options *options, const struct error *err)
 {
-	complain("%s%s", err->text, options->is_best_effort ? "; the command runs unprofiled" : "");
+	complain("%s; %s", err->text,
+		 options->is_best_effort ? "the command runs unprofiled"
+					 : "or run the command unprofiled with --best-effort");
 	return options->is_best_effort;
 }
 
 /* Returns 0 once the command runs, or else the status to exit with. */
-static int start_job(struct job *job, struct link *link, const struct record_options *options,
-		     struct job_plan *plan)
+static int start_job(struct job *job, struct link *link, struct relay *relay,
+		     const struct record_options *options, struct job_plan *plan)
 {
 	struct error err;
 	sigset_t all;
@@ -163,6 +165,10 @@ static int start_job(struct job *job, struct link *link, const struct record_opt
 
 	int status = job_prepare(job, plan, &err) ? EXIT_CANNOT_START : 0;
 
+	if (!status && relay_open(relay, job->pid, &err)) {
+		job_cancel(job);
+		status = EXIT_CANNOT_START;
+	}
 	if (!status && link->socket >= 0 && link_invite(link, job->pid, &err) &&
 	    !can_go_on(options, &err)) {
 		job_cancel(job);
@@ -175,21 +181,21 @@ static int start_job(struct job *job, struct link *link, const struct record_opt
 	return status;
 }
 
-static int watch_job(const struct job *job, struct link *link)
+static int watch_job(struct link *link, struct relay *relay)
 {
-	struct relay relay;
+	int kept[] = { STDERR_FILENO, link->socket, relay->signals, relay->witness_socket };
 	int wait_status;
 
 	/* Whoever reads or feeds the command's streams must see them close when it closes them. */
-	descriptors_keep_only((int[]){ STDERR_FILENO, link->socket }, 2);
-	relay_open(&relay, job->pid);
-	while (!relay_run(&relay, &wait_status)) {
-		struct pollfd fds[] = { { link->socket, POLLIN, 0 }, { relay.signals, POLLIN, 0 } };
+	descriptors_keep_only(kept, G_N_ELEMENTS(kept));
+	while (!relay_run(relay, &wait_status)) {
+		struct pollfd fds[] = { { link->socket, POLLIN, 0 },
+					{ relay->signals, POLLIN, 0 } };
 
 		if (poll(fds, G_N_ELEMENTS(fds), -1) > 0 && fds[0].revents)
 			link_listen(link);
 	}
-	link_finish(link, &relay, wait_status);
+	link_finish(link, relay, wait_status);
 	return job_end_alike(wait_status);
 }
 
@@ -215,10 +221,11 @@ int record_command(int argc, char **argv)
 				 .environment = environment_of_caller(&user),
 				 .user = &user };
 	struct link link;
+	struct relay relay;
 	struct job job;
 
-	status = start_job(&job, &link, &options, &plan);
+	status = start_job(&job, &link, &relay, &options, &plan);
 	g_strfreev(plan.environment);
 	identity_release(&user);
-	return status ? status : watch_job(&job, &link);
+	return status ? status : watch_job(&link, &relay);
 }

@@ -1,7 +1,9 @@
 #include "launch/relay.h"
 
+#include <errno.h>
 #include <poll.h>
 #include <signal.h>
+#include <string.h>
 #include <sys/prctl.h>
 #include <sys/signalfd.h>
 #include <sys/socket.h>
@@ -40,7 +42,7 @@ static __attribute__((noreturn)) void be_witness(int socket)
 	_exit(0);
 }
 
-void relay_open(struct relay *relay, pid_t job)
+int relay_open(struct relay *relay, pid_t job, struct error *err)
 {
 	sigset_t all;
 	int ends[2];
@@ -49,13 +51,18 @@ void relay_open(struct relay *relay, pid_t job)
 	*relay = (struct relay){ .signals = signalfd(-1, &all, SFD_CLOEXEC | SFD_NONBLOCK),
 				 .job = job,
 				 .witness_socket = -1 };
+	if (relay->signals < 0)
+		return fail(err, -errno,
+			    "cannot pass on signals: %s; raise the limit on open files",
+			    strerror(errno));
 	if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends))
-		return;
+		return 0;
 	relay->witness = fork();
 	if (!relay->witness)
 		be_witness(ends[1]);
 	close(ends[1]);
 	relay->witness_socket = ends[0];
+	return 0;
 }
 
 static void dismiss_witness(struct relay *relay)

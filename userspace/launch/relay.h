@@ -10,6 +10,8 @@
 #include <stdbool.h>
 #include <sys/types.h>
 
+#include "base/error.h"
+
 struct relay {
 	int signals; /* readable when relay_run() has work */
 	pid_t job, witness;
@@ -18,8 +20,11 @@ struct relay {
 	bool job_is_stopped;
 };
 
-/* The caller has blocked every signal. */
-void relay_open(struct relay *relay, pid_t job);
+/*
+ * The caller has blocked every signal. It calls this before the command runs: a signal that the
+ * witness was too late for would arrive twice.
+ */
+int relay_open(struct relay *relay, pid_t job, struct error *err);
 
 /* Returns true, with the wait status, once the command has ended. */
 bool relay_run(struct relay *relay, int *wait_status);

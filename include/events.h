@@ -1,3 +1,4 @@
+/* SPDX-License-Identifier: GPL-2.0-or-later */
 /* events.h - what the BPF programs and the collector share: events, map values and limits. */
 #pragma once
 

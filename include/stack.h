@@ -1,3 +1,4 @@
+/* SPDX-License-Identifier: GPL-2.0-or-later */
 /* stack.h - a stack walk as it passes from a walker (BPF or the agent) to the collector. */
 #pragma once
 

@@ -1,3 +1,4 @@
+/* SPDX-License-Identifier: GPL-2.0-or-later */
 /*
  * unwind_step.h - the one stepper, compiled into BPF, the collector and the agent.
  *

@@ -1,3 +1,4 @@
+/* SPDX-License-Identifier: GPL-2.0-or-later */
 /*
  * unwind_table.h - unwind tables as the worker builds them and every stack walker reads them.
  *

@@ -12,7 +12,6 @@ from harness import (
     REPOSITORY,
     WORKLOADS,
     Recording,
-    assert_one_line,
     assert_seconds,
     assert_spinner,
     record_command,
@@ -24,18 +23,19 @@ pytestmark = pytest.mark.time_limit(600)
 # An emulated CPU is slow enough for a higher rate to take most of it.
 RATE = 199
 SECONDS = 0.7
+FURTHER_KERNELS = [pytest.param(series, marks=pytest.mark.full) for series in ("5.10", "6.12")]
 
 
-def run_in_guest(series, directory, *commands, **options):
+def run_in_guest(series, directory, *commands):
     if not shutil.which("qemu-system-x86_64") or not (BUILD / "guest" / series).exists():
         pytest.skip(f"needs QEMU and Linux {series}: run `tools/setup full` on Debian")
     script = " && ".join(shlex.join(map(str, command)) for command in commands)
     variables = [f"{name}={value}" for name, value in ENVIRONMENT.items()]
     boot = [REPOSITORY / "tests/guest/boot", series, directory]
-    return run(*boot, "env", *variables, "sh", "-c", script, env={"BUILD": BUILD}, **options)
+    return run(*boot, "env", *variables, "sh", "-c", script, env={"BUILD": BUILD})
 
 
-@pytest.fixture(scope="module", params=["6.1", pytest.param("6.12", marks=pytest.mark.full)])
+@pytest.fixture(scope="module", params=["6.1", *FURTHER_KERNELS])
 def guest(request, scratch):
     """The directory in which one boot left its recordings. They are read on this machine."""
     directory = scratch()
@@ -83,10 +83,3 @@ def test_ranks(guest):
 def test_the_kernel_had_no_complaint(guest):
     console = (guest / "guest/console").read_text(errors="replace")
     assert "Call Trace" not in console, console
-
-
-@pytest.mark.full
-def test_a_kernel_that_is_too_old_is_refused_in_one_line(work):
-    result = run_in_guest("5.10", work, record_command("out", "touch", "ran"), status=125)
-    assert_one_line(result, "kernel", "--best-effort")
-    assert not (work / "ran").exists()

@@ -41,8 +41,8 @@ static const char *cure(int code)
 	if (code == -ENOMEM || code == -EMFILE)
 		return "raise the limits on memory, locked memory and open files";
 	if (code == -ENOSYS || access(KERNEL_TYPES, R_OK))
-		return "use Linux 5.14 or later, built with BPF and BTF (" KERNEL_TYPES ")";
-	return "use Linux 5.14 or later; if this is one, set RANKFLAME_BPF_LOG to a new file and "
+		return "use Linux 5.10 or later, built with BPF and BTF (" KERNEL_TYPES ")";
+	return "use Linux 5.10 or later; if this is one, set RANKFLAME_BPF_LOG to a new file and "
 	       "report what it holds";
 }
 

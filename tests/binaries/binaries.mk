@@ -6,6 +6,8 @@ BINARY_CC := gcc -D_GNU_SOURCE -O2 -fomit-frame-pointer -fno-optimize-sibling-ca
 
 LAYOUT_ld := -Wl,-z,lazy
 LAYOUT_lld := -fuse-ld=lld -Wl,-z,lazy
+LAYOUT_gold := -fuse-ld=gold -Wl,-z,lazy
+LAYOUT_now := -Wl,-z,now
 LAYOUT_ibt := -fcf-protection -Wl,-z,ibtplt,-z,lazy
 # lld warns that the C runtime's objects are not marked for IBT.
 LAYOUT_lld-ibt := -fuse-ld=lld -fcf-protection -Wl,-z,force-ibt,-z,lazy 2>/dev/null
@@ -13,34 +15,49 @@ LAYOUT_no-pie := -fno-pie -no-pie -Wl,-z,noseparate-code
 LAYOUT_static := -static
 LAYOUT_static-pie := -static-pie
 LAYOUT_debug-frame := -g -gz -fno-asynchronous-unwind-tables
-LAYOUTS := ld lld ibt lld-ibt no-pie static static-pie debug-frame
+LAYOUTS := ld lld gold now ibt lld-ibt no-pie static static-pie debug-frame
 
 LIBRARY_plain :=
-LIBRARY_other := -DVARIANT=2
+LIBRARY_other := -Dunexported=impostor -Dinner=impostor_too
 LIBRARY_mpi := -DHOLDS_MPI
 LIBRARY_based := -Wl,-Ttext-segment=0x7000000
 LIBRARY_lld := -fuse-ld=lld
 LIBRARY_dwarf4 := -gdwarf-4
 LIBRARY_compressed := -gz
 LIBRARY_no-id := -Wl,--build-id=none
-LIBRARY_other-no-id := -Wl,--build-id=none -DVARIANT=2
-LIBRARIES := plain other mpi based lld dwarf4 compressed no-id other-no-id
+LIBRARY_other-no-id := $(LIBRARY_no-id) $(LIBRARY_other)
+LIBRARY_zdebug := -gz=zlib-gnu
+LIBRARY_sysv-hash := -Wl,--hash-style=sysv
+LIBRARIES := plain mpi based lld dwarf4 compressed zdebug sysv-hash
+
+# Each compiler makes the same code for both versions of DWARF.
+INLINED := gcc-4 gcc-5 clang-4 clang-5
 
 .PHONY: binaries
 binaries: $(LAYOUTS:%=$(BINARIES)/frames-%) $(LIBRARIES:%=$(BINARIES)/lib%.so) \
-	$(addprefix $(BINARIES)/lib,plain.stripped no-id.stripped other.debug other-no-id.debug \
-		plain.mini plain.dwz)
+	$(INLINED:%=$(BINARIES)/inlined-%.so) $(BINARIES)/inlined-clang-5.zstd \
+	$(BINARIES)/libfortran.so \
+	$(addprefix $(BINARIES)/lib,plain.stripped plain.globals based.stripped sysv-hash.stripped \
+		no-id.stripped other.debug other-no-id.debug plain.mini plain.dwz other.dwz plain.zstd)
 
-unit-tests: binaries
+BINARY_TESTS := $(shell grep -l '"binary_files.h"' tests/unit/*_test.c)
+$(BINARY_TESTS:%.c=$(BUILD)/%): | binaries
 
 $(BINARIES):
 	mkdir -p $@
 
-$(BINARIES)/frames-%: tests/binaries/frames.c | $(BINARIES)
+$(BINARIES)/frames-%: tests/binaries/frames.c tests/binaries/binaries.mk | $(BINARIES)
 	$(BINARY_CC) -pthread $(LAYOUT_$*) -o $@ $<
 
-$(BINARIES)/lib%.so: tests/binaries/library.c tests/binaries/library.h | $(BINARIES)
+$(BINARIES)/lib%.so: tests/binaries/library.c tests/binaries/library.h \
+		tests/binaries/binaries.mk | $(BINARIES)
 	$(BINARY_CC) -g -shared -fPIC -fno-toplevel-reorder $(LIBRARY_$*) -o $@ $<
+
+$(BINARIES)/inlined-%.so: tests/binaries/inlined.cpp | $(BINARIES)
+	$(subst clang,$(CLANG),$(subst -, -gdwarf-,$*)) -O2 -shared -fPIC -Wall -Werror -o $@ $<
+
+$(BINARIES)/libfortran.so: tests/binaries/solver.f90 | $(BINARIES)
+	gfortran -O2 -shared -fPIC -J $(@D) -o $@ $<
 
 $(BINARIES)/%.debug: $(BINARIES)/%.so
 	objcopy --only-keep-debug $< $@
@@ -48,13 +65,21 @@ $(BINARIES)/%.debug: $(BINARIES)/%.so
 $(BINARIES)/%.stripped: $(BINARIES)/%.so $(BINARIES)/%.debug
 	objcopy --strip-all --add-gnu-debuglink=$(word 2,$^) $< $@
 
-# As Fedora and RHEL make it.
+# It keeps a .symtab, which lacks the local functions.
+$(BINARIES)/%.globals: $(BINARIES)/%.so $(BINARIES)/%.debug
+	objcopy --strip-debug --discard-all --add-gnu-debuglink=$(word 2,$^) $< $@
+
+$(BINARIES)/%.zstd: $(BINARIES)/%.so
+	objcopy --compress-debug-sections=zstd $< $@
+
+# As Fedora and RHEL make it: the local functions alone, since .dynsym has the others.
 $(BINARIES)/%.mini: $(BINARIES)/%.so $(BINARIES)/%.debug
-	objcopy --strip-all --keep-symbol=unexported $(word 2,$^) $@.symbols
+	nm -P $< | awk '$$2 == "t" { print $$1 }' > $@.locals
+	objcopy --strip-all --keep-symbols=$@.locals $(word 2,$^) $@.symbols
 	xz -f $@.symbols
 	objcopy --strip-all --add-section .gnu_debugdata=$@.symbols.xz $< $@
 
-# What it has in common with a copy of itself moves to shared.debug.
+# What it has in common with a copy of itself moves to a shared file.
 $(BINARIES)/%.dwz: $(BINARIES)/%.so
 	cp $< $@ && cp $< $@.copy
-	dwz -m $(@D)/shared.debug -M /usr/lib/debug/.dwz/shared.debug $@ $@.copy
+	dwz -m $(@D)/$*.shared -M /usr/lib/debug/.dwz/shared.debug $@ $@.copy

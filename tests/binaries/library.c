@@ -5,6 +5,8 @@
 
 #define FUNCTION __attribute__((noipa))
 
+int a(int x);
+int f(int x);
 int before(int x);
 int after(int x);
 int calls_inlined(int x);
@@ -12,11 +14,12 @@ int mpi_helper_(int x);
 int MPI_Send(int x);
 #ifdef HOLDS_MPI
 int PMPI_Send(int x) __attribute__((alias("MPI_Send")));
+int PMPI_Wait(int x);
 #endif
 
 FUNCTION int before(int x)
 {
-	return from_header(x) + VARIANT;
+	return from_header(x) + 1;
 }
 
 FUNCTION static int unexported(int x)
@@ -42,10 +45,28 @@ FUNCTION int calls_inlined(int x)
 	return middle(x) * 5; /* calls middle */
 }
 
+/* As mangled types, these would be "signed char" and "float". */
+FUNCTION int a(int x)
+{
+	return x + 19;
+}
+
+FUNCTION int f(int x)
+{
+	return x + 23;
+}
+
 FUNCTION int mpi_helper_(int x)
 {
 	return x + 7;
 }
+
+#ifdef HOLDS_MPI
+FUNCTION int PMPI_Wait(int x)
+{
+	return x + 29;
+}
+#endif
 
 FUNCTION int MPI_Send(int x)
 {

@@ -1,10 +1,6 @@
 /* library.h - code that lies in one file and is compiled as part of another. */
 #pragma once
 
-#ifndef VARIANT
-#define VARIANT 1
-#endif
-
 /* Being the first function, it makes this file number 1 of the line table. */
 __attribute__((noipa, unused)) static int from_header(int x)
 {

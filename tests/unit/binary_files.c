@@ -21,8 +21,8 @@ static const char *kept(char *text)
 
 const char *binary_path(const char *name)
 {
-	g_autofree char *path = g_build_filename(g_getenv("RANKFLAME_BUILD") ?: "build",
-						 "tests/binaries", name, NULL);
+	g_autofree char *program = g_file_read_link("/proc/self/exe", NULL);
+	g_autofree char *path = g_build_filename(program, "../../binaries", name, NULL);
 
 	return kept(g_canonicalize_filename(path, NULL));
 }
@@ -95,6 +95,19 @@ struct code_range range_of_symbol(const char *path, const char *symbol)
 	return (struct code_range){ start, start + size };
 }
 
+struct symbols symbols_at(const struct binary_file *file, const uint64_t *offsets, size_t count)
+{
+	struct worker *worker = worker_new(0);
+	struct symbols symbols;
+	struct error err;
+	int result = worker_read_symbols(worker, file, offsets, count, &symbols, &err);
+
+	worker_free(worker);
+	if (result)
+		fail_msg("%s: %s", file->path, err.text);
+	return symbols;
+}
+
 int make_binary_folder(void **state)
 {
 	*state = g_dir_make_tmp("rankflame-binary-XXXXXX", NULL);
@@ -114,6 +127,20 @@ const char *install_binary(const char *name, const char *folder, const char *pat
 
 	g_free(output_of("install -D '%s' '%s'", binary_path(name), target));
 	return target;
+}
+
+const char *build_id_of(const char *path)
+{
+	return kept(g_strstrip(output_of("readelf -n '%s' | sed -n 's/.*Build ID://p'", path)));
+}
+
+void install_by_build_id(const char *name, const char *folder, const char *path)
+{
+	const char *id = build_id_of(path);
+	g_autofree char *place =
+		g_strdup_printf("usr/lib/debug/.build-id/%.2s/%s.debug", id, id + 2);
+
+	install_binary(name, folder, place);
 }
 
 void patch_file(const char *path, uint64_t offset, const void *bytes, size_t size)

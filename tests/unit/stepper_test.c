@@ -145,9 +145,9 @@ static void every_instruction_from_the_loader_on_has_its_true_callers(void **sta
 
 static void so_it_is_in_every_layout(void **state G_GNUC_UNUSED)
 {
-	const char *names[] = { "frames-lld",	     "frames-ibt",    "frames-lld-ibt",
-				"frames-no-pie",     "frames-static", "frames-static-pie",
-				"frames-debug-frame" };
+	const char *names[] = { "frames-lld",	      "frames-ibt",    "frames-lld-ibt",
+				"frames-no-pie",      "frames-static", "frames-static-pie",
+				"frames-debug-frame", "frames-gold" };
 
 	for (size_t i = 0; i < G_N_ELEMENTS(names); i++)
 		assert_true(check_every_instruction(names[i], false, false) & KIND(UNWIND_SIGNAL));

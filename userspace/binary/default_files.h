@@ -1,5 +1,5 @@
 /*
- * default_files.h - correct the one thing that libbfd gets wrong in DWARF 5.
+ * default_files.h - correct the file names that libbfd gets wrong in DWARF 5.
  *
  * A line program starts each run of code in file 1. libbfd 2.40 starts in file 0, the compiled
  * file, so lines of an included file get the name of the file that included it: 4% of glibc.

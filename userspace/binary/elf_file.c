@@ -3,11 +3,16 @@
 #include <errno.h>
 #include <sys/mman.h>
 #include <unistd.h>
+#include <zstd.h>
 
 #include "base/cleanup.h"
+#include "binary/worker.h"
 
 #define SEGMENTS_MAX 1024
-#define BUILD_ID_BYTES_MAX 64
+#define UNPACKED_SECTION_MAX (UINT64_C(2) << 30)
+#ifndef ELFCOMPRESS_ZSTD
+#define ELFCOMPRESS_ZSTD 2
+#endif
 
 void elf_file_note_damage(struct elf_file *file, const char *part)
 {
@@ -137,6 +142,7 @@ static struct elf_file *new_file(int fd)
 	elf_version(EV_CURRENT);
 	file->fd = fd;
 	file->segments = g_array_new(false, false, sizeof(GElf_Phdr));
+	file->unpacked = g_ptr_array_new_with_free_func(g_free);
 	return file;
 }
 
@@ -185,6 +191,7 @@ void elf_file_free(struct elf_file *file)
 		g_free((void *)file->image.at);
 	close_fd(&file->fd);
 	g_array_unref(file->segments);
+	g_ptr_array_unref(file->unpacked);
 	g_free(file->build_id);
 	g_free(file);
 }
@@ -277,13 +284,53 @@ Elf_Scn *elf_file_section(const struct elf_file *file, const char *name, GElf_Sh
 	return NULL;
 }
 
+/* Does what elf_compress() does from elfutils 0.189 on. */
+static bool unpack_zstd(const struct elf_file *file, Elf_Scn *section, GElf_Shdr *header)
+{
+	struct cursor packed = file_bytes(file, header->sh_offset, header->sh_size);
+	Elf_Data *data = elf_getdata(section, NULL);
+	GElf_Chdr format;
+
+	if (!data || !cursor_read(&packed, &format, sizeof(format)) ||
+	    format.ch_type != ELFCOMPRESS_ZSTD || format.ch_size > UNPACKED_SECTION_MAX)
+		return false;
+
+	g_autofree void *bytes = g_try_malloc(format.ch_size);
+
+	if (!bytes || ZSTD_decompress(bytes, format.ch_size, packed.at, cursor_left(&packed)) !=
+			      format.ch_size)
+		return false;
+	data->d_buf = bytes;
+	data->d_size = format.ch_size;
+	data->d_type = ELF_T_BYTE;
+	g_ptr_array_add(file->unpacked, g_steal_pointer(&bytes));
+	header->sh_flags &= ~(uint64_t)SHF_COMPRESSED;
+	return gelf_update_shdr(section, header);
+}
+
+/* The older way to compress .debug_x is to call it .zdebug_x. */
+static Elf_Scn *unpack_renamed(const struct elf_file *file, const char *name)
+{
+	g_autofree char *renamed = g_strconcat(".z", name + 1, NULL);
+	GElf_Shdr header;
+	Elf_Scn *section = elf_file_section(file, renamed, &header);
+
+	/* This fails, and changes nothing, once the section is unpacked. */
+	if (section)
+		elf_compress_gnu(section, 0, 0);
+	return section;
+}
+
 struct cursor elf_file_section_bytes(const struct elf_file *file, const char *name)
 {
 	GElf_Shdr header;
 	Elf_Scn *section = elf_file_section(file, name, &header);
 
-	if (!section || ((header.sh_flags & SHF_COMPRESSED) && elf_compress(section, 0, 0) < 0))
-		return cursor_over(NULL, 0);
+	if (!section && g_str_has_prefix(name, ".debug_"))
+		section = unpack_renamed(file, name);
+	else if (section && (header.sh_flags & SHF_COMPRESSED) && elf_compress(section, 0, 0) < 0 &&
+		 !unpack_zstd(file, section, &header))
+		section = NULL;
 
 	const Elf_Data *data = elf_getdata(section, NULL);
 

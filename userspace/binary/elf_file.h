@@ -18,7 +18,8 @@ struct elf_file {
 	int fd; /* -1 for an image in memory */
 	struct cursor image;
 	GElf_Ehdr header;
-	GArray *segments; /* of GElf_Phdr */
+	GArray *segments;    /* of GElf_Phdr */
+	GPtrArray *unpacked; /* the contents of sections that libelf cannot decompress */
 	bool has_sections;
 	char *build_id;	    /* lower-case hex, or NULL */
 	const char *damage; /* the first part found unreadable, or NULL */

@@ -16,7 +16,7 @@ struct described_code {
 
 struct function_names {
 	struct elf_file *file;
-	struct elf_file *symbol_file; /* NULL if file has its own symbols, or none */
+	struct elf_file *symbol_file; /* NULL if file has all its symbols, or nothing has more */
 	struct symbol_table symbols;
 	/* Each is NULL until first needed. */
 	GArray *described, *plt_targets, *entry_points;
@@ -38,8 +38,9 @@ struct function_names *function_names_new(struct elf_file *file, const struct de
 
 	names->file = file;
 	names->symbols = symbol_table_new();
-	if (!symbol_table_add_symtab(&names->symbols, file, file) &&
-	    !add_symbol_file(names, debug_file_find(file, finder)))
+	symbol_table_add_symtab(&names->symbols, file, file);
+	/* `strip -x` leaves a .symtab, without the local functions. */
+	if (!names->symbols.is_complete && !add_symbol_file(names, debug_file_find(file, finder)))
 		add_symbol_file(names, debug_file_unpack(file));
 	symbol_table_add_dynsym(&names->symbols, file);
 	symbol_table_sort(&names->symbols);
@@ -227,7 +228,7 @@ static struct function_name name_undescribed(struct function_names *names, uint3
 	const struct code_symbol *label = symbol_table_label(&names->symbols, offset);
 
 	if (label && label->code.start >= start) {
-		if (label->among_all)
+		if (names->symbols.is_complete)
 			return name_of(names, label);
 		start = label->code.start;
 	}

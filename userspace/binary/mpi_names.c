@@ -51,5 +51,7 @@ bool mpi_is_usual_alias(const char *symbol)
 
 const char *mpi_public_name(const char *name)
 {
-	return is_twin_name(name) && name[prefix_length(name) - 2] != 'r' ? name + 1 : name;
+	return is_twin_name(name) && g_ascii_tolower(name[prefix_length(name) - 2]) != 'r'
+		       ? name + 1
+		       : name;
 }

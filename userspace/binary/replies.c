@@ -48,7 +48,7 @@ bool reply_read_symbols(GVariant *body, const char *path, size_t count, struct s
 	guint64 start;
 
 	g_variant_get(body, "(^&ay^&aya(tbay))", &damage, &build_id, &list);
-	if (g_variant_iter_n_children(list) != count ||
+	if (g_variant_iter_n_children(list) != count || strlen(build_id) > 2 * BUILD_ID_BYTES_MAX ||
 	    build_id[strspn(build_id, "0123456789abcdef")])
 		return false;
 	*symbols = (struct symbols){ .build_id = g_strdup(text_or_null(build_id)),

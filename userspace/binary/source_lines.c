@@ -10,6 +10,7 @@
 
 #include "binary/default_files.h"
 #include "binary/demangle.h"
+#include "binary/indexed_units.h"
 #include "binary/mpi_names.h"
 #include "binary/protocol.h"
 
@@ -21,6 +22,7 @@ struct source_lines {
 	char shared_path[32];
 	bfd *bfd;
 	struct default_files *default_files;
+	struct indexed_units *indexed_units; /* or NULL */
 };
 
 static void *open_stream(G_GNUC_UNUSED bfd *unused, void *file)
@@ -103,6 +105,7 @@ static bool open_dwarf(struct source_lines *lines, const struct debug_finder *fi
 			 lines->shared_file->fd);
 	}
 	lines->default_files = default_files_new(lines->file, source);
+	lines->indexed_units = indexed_units_new(lines->file, source, lines->shared_file);
 	lines->bfd = open_bfd(source);
 	return lines->bfd;
 }
@@ -125,6 +128,7 @@ void source_lines_free(struct source_lines *lines)
 	if (lines->bfd)
 		bfd_close(lines->bfd);
 	default_files_free(lines->default_files);
+	indexed_units_free(lines->indexed_units);
 	elf_file_free(lines->debug_file);
 	elf_file_free(lines->shared_file);
 	g_free(lines);
@@ -144,12 +148,7 @@ static asection *section_at(bfd *file, uint64_t address)
 	return NULL;
 }
 
-struct place {
-	const char *file, *function;
-	unsigned int line;
-};
-
-static bool find_innermost(struct source_lines *lines, uint64_t address, struct place *place)
+static bool find_innermost(struct source_lines *lines, uint64_t address, struct source_place *place)
 {
 	/* Given symbols, libbfd falls back on the nearest. Given NULL, it does not decompress. */
 	static asymbol *no_symbols[1];
@@ -206,26 +205,42 @@ static char *inlined_name(const char *symbol)
 	return demangle(mpi_public_name(symbol));
 }
 
-void source_lines_find(struct source_lines *lines, uint64_t offset, uint32_t offset_index,
-		       GArray *frames)
+/* As indexed_units_find(). */
+static size_t find_with_libbfd(struct source_lines *lines, uint32_t offset, uint64_t address,
+			       struct source_place places[INLINE_DEPTH_MAX])
 {
-	const GElf_Phdr *segment = elf_file_code_segment(lines->file, offset);
-	struct place places[INLINE_DEPTH_MAX] = { 0 }, caller;
-	uint32_t count = 1;
+	struct source_place caller;
+	size_t count = 1;
 
-	if (!segment ||
-	    !find_innermost(lines, offset - segment->p_offset + segment->p_vaddr, &places[0]))
-		return;
+	if (!find_innermost(lines, address, &places[0]))
+		return 0;
 	places[0].file = default_files_find(lines->default_files, offset) ?: places[0].file;
-	/* Of too long a chain, the middle is left out. */
+	/* Of too long a chain, the outer calls are left out. */
 	while (bfd_find_inliner_info(lines->bfd, &caller.file, &caller.function, &caller.line)) {
 		count = MIN(count + 1, INLINE_DEPTH_MAX);
 		places[count - 1] = caller;
 	}
+	return count;
+}
+
+void source_lines_find(struct source_lines *lines, uint64_t offset, uint32_t offset_index,
+		       GArray *frames)
+{
+	const GElf_Phdr *segment = elf_file_code_segment(lines->file, offset);
+	struct source_place places[INLINE_DEPTH_MAX] = { 0 };
+
+	if (!segment)
+		return;
+
+	uint64_t address = offset - segment->p_offset + segment->p_vaddr;
+	size_t count =
+		indexed_units_find(lines->indexed_units, offset, address, places, INLINE_DEPTH_MAX)
+			?: find_with_libbfd(lines, offset, address, places);
+
 	if (count == 1 && !places[0].line)
 		return;
 	for (uint32_t depth = 0; depth < count; depth++) {
-		const struct place *place = &places[count - 1 - depth];
+		const struct source_place *place = &places[count - 1 - depth];
 		struct source_frame frame = { offset_index, depth,
 					      depth ? inlined_name(place->function) : NULL,
 					      tidy_path(place->file), place->line };

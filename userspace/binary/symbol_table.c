@@ -4,8 +4,10 @@
 
 struct symbol_table symbol_table_new(void)
 {
-	return (struct symbol_table){ g_array_new(false, false, sizeof(struct code_symbol)),
-				      g_array_new(false, false, sizeof(struct code_symbol)) };
+	return (struct symbol_table){
+		.functions = g_array_new(false, false, sizeof(struct code_symbol)),
+		.labels = g_array_new(false, false, sizeof(struct code_symbol)),
+	};
 }
 
 void symbol_table_release(struct symbol_table *table)
@@ -44,9 +46,10 @@ static void add_symbols(struct symbol_table *table, struct elf_file *file, Elf_D
 		return;
 	}
 
-	struct code_symbol found = { .among_all = lists_local_functions(symbols) };
+	struct code_symbol found = { 0 };
 	GElf_Sym symbol;
 
+	table->is_complete |= lists_local_functions(symbols);
 	for (int i = 0; gelf_getsym(symbols, i, &symbol); i++) {
 		if (symbol.st_name >= cursor_left(&strings)) {
 			elf_file_note_damage(file, "symbol table");

@@ -7,13 +7,13 @@ struct code_symbol {
 	struct code_range code;
 	uint32_t reach; /* the highest end of this symbol and those before it */
 	uint8_t binding;
-	bool among_all; /* from a table that lists local functions too */
 	const char *name;
 };
 
 struct symbol_table {
 	GArray *functions; /* of struct code_symbol, sorted */
 	GArray *labels;	   /* likewise: those without a size */
+	bool is_complete;  /* it lists local functions too */
 };
 
 struct symbol_table symbol_table_new(void);

@@ -23,6 +23,8 @@
  */
 #define WORKER_DAMAGE_SIZE 128
 
+#define BUILD_ID_BYTES_MAX 64
+
 /* Everything in it is borrowed for the call. */
 struct binary_file {
 	uint32_t id; /* never reused: the worker keeps what it has parsed under it */

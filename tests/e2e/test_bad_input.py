@@ -7,6 +7,7 @@ import re
 import shutil
 import sqlite3
 import struct
+from pathlib import Path
 
 import pytest
 
@@ -116,6 +117,15 @@ class TestKernelThatRefuses:
         result = run(*prefix, *command, status=3)
         assert result.stdout == run(*prefix, *job, status=3).stdout
         assert re.fullmatch(f"rankflame: .*({pattern}).*\n", result.stderr)
+
+
+@pytest.mark.root
+def test_a_shifted_clock_is_refused(work, out):
+    if not Path("/proc/self/timens_offsets").exists():
+        pytest.skip("this kernel has no time namespaces")
+    shifted = ["unshare", "--time", "--monotonic", "100", "--fork"]
+    result = run(*shifted, *record_command(out, *LEAVE_A_MARK), status=None)
+    assert_refused(result, work, "time namespace", "outside")
 
 
 def section(path, name):

@@ -304,6 +304,18 @@ def test_a_forked_child_gets_a_channel_of_its_own(record):
 
 
 @root
+def test_a_fork_during_a_launch_leaves_the_child_able_to_load_libraries(record):
+    (row,) = record(WORKLOADS / "opencl-forking").table("kernels")
+    assert row["calls"] == 2
+
+
+@root
+def test_an_agent_that_cannot_reach_the_collector_is_reported(record):
+    summary = record("unshare", "--net", LIFECYCLE, "start", "launch", "finish").summary()
+    assert "could not reach the collector" in " ".join(summary.split())
+
+
+@root
 def test_the_program_may_take_the_agents_descriptor(record):
     steps = ["platform", "take-descriptors", "start", "flood", 10_000, "check-descriptors"]
     recording = record(LIFECYCLE, *steps)

@@ -167,6 +167,19 @@ def test_two_steps_of_one_job_are_two_worlds(out):
     assert len(list(out.glob("ranks/*/000[67]/flame.svg"))) == 4
 
 
+def test_two_launches_under_one_name_are_two_worlds(out):
+    variables = f"{TORCHRUN} MASTER_ADDR=127.0.0.1 MASTER_PORT=29500"
+    once = shlex.join(launch("torchrun", variables))
+    rows = record(out, "sh", "-c", f"{once}; {once}; true").ranks()
+    worlds = ["127.0.0.1.29500", "127.0.0.1.29500+2"]
+    assert [(row["world"], row["rank"]) for row in rows] == [(w, r) for w in worlds for r in (6, 7)]
+
+
+def test_a_helper_in_a_world_of_one_stays_in_its_rank(out):
+    wrapper = """sh -c 'RANK=0 WORLD_SIZE=1 "$0" "$1"; true'"""
+    assert_ranks(record(out, *launch("mpirun", OPEN_MPI, wrapper=wrapper)))
+
+
 def staircase(mpi, step, ranks=4):
     return [*MPIRUN[mpi], "-n", str(ranks), str(WORKLOADS / f"staircase-{mpi}"), str(step)]
 

@@ -5,6 +5,7 @@ import pty
 import signal
 import sys
 import time
+from pathlib import Path
 
 import pytest
 
@@ -17,6 +18,7 @@ from harness import (
     WORKLOADS,
     Recording,
     assert_spinner,
+    children,
     finish,
     record,
     record_command,
@@ -133,3 +135,35 @@ def test_under_sudo_the_job_and_its_results_are_the_users(out, work, public_buil
     assert wrapped.stdout == run(*AS_NOBODY[:-1], "--init-groups", *job, env=env).stdout
     assert "CapEff:\t0000000000000000" in wrapped.stdout
     assert_spinner(Recording(out).stacks("--ranks", 0), ("main", "plain_work"), 0.2)
+
+
+def test_the_job_can_unmount_what_it_has_just_run(out, work):
+    (work / "m").mkdir()
+    script = f"mount -t tmpfs none m && cp {SPINNER} m && m/spinner 0.2 && umount m"
+    assert_spinner(record(out, "sh", "-c", script).stacks(), ("main", "plain_work"), 0.2)
+
+
+def test_a_signal_to_the_jobs_parent_reaches_the_caller(out):
+    job = record_command(out, "sh", "-c", "kill -USR1 $PPID; sleep 0.3; echo done")
+    result = run("sh", "-c", 'trap "echo trapped" USR1; "$@"', "sh", *job)
+    assert result.stdout == "done\ntrapped\n"
+
+
+def test_a_signal_to_all_that_show_records_command_line_reaches_the_job(out):
+    process = start_recording(out, WORKLOADS / "echo_signals", stdin=-1)
+    assert process.stdout.readline() == "ready\n"
+    for pid in [*children(process.pid), process.pid]:
+        if b"rankflame\0record" in Path(f"/proc/{pid}/cmdline").read_bytes():
+            os.kill(pid, signal.SIGUSR1)
+    assert process.stdout.readline() == f"{signal.SIGUSR1:d}\n"
+    assert finish(process, stdin_text="").stdout == ""
+
+
+def test_a_job_that_suspends_itself_gives_the_prompt_back(out):
+    keyboard, terminal = pty.openpty()
+    job = record_command(out, "env", "--default-signal", "sh", "-c", "kill -TSTP $$; echo resumed")
+    shell = ["setsid", "--wait", "--ctty", "bash", "-c", 'set -m; "$@"; echo $?; fg >&2', "bash"]
+    result = run(*shell, *job, stdin=terminal, stderr=terminal)
+    assert result.stdout == f"{128 + signal.SIGTSTP}\nresumed\n"
+    os.close(keyboard)
+    os.close(terminal)

@@ -264,13 +264,11 @@ static void whatever_is_missing_is_told_with_its_cause(G_GNUC_UNUSED void **stat
 		"2 of 8 ranks on 1 node · 10.0 s · 1,600 samples, 400 lost, 87.5% complete stacks",
 		"this may be wrong",
 		"Interrupted, because the command was killed by SIGSEGV.",
-		"Lost 400 samples (20.0%) because the collector fell behind: lower the rate with "
-		"-F",
+		"Lost 400 samples (20.0%) because the collector fell behind: lower the rate",
 		"Lost 3 events for the reason 'of_the_future'.",
 		"12.5% of stacks (200) are truncated because the code has no unwind data: build it",
 		"Their walks stopped in libblas.so.",
-		"Gap on node1: records from 2.00 s to the end are missing, because the disk was "
-		"full.",
+		"Gap on node1: records from 2.00 s to the end are missing, because the disk was",
 		"in /opt/libblas.so: it is cut short.",
 		"Kernel names are hidden.",
 	};

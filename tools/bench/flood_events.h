@@ -25,5 +25,5 @@ struct flood {
 
 void flood_make_rings(struct flood *flood);
 
-/* A thread's function: runs from start_ns to end_ns. */
-void *flood_generate(void *flood);
+/* A thread's function, given the flood: runs from start_ns to end_ns. */
+void *flood_generate(void *data);

@@ -140,12 +140,16 @@ static bool take_stack(const struct caller *caller, struct stack *stack)
 		if (!channel_open())
 			return false;
 		stack->view = channel_view();
+		/*
+		 * After a dlclose, the same addresses may be other code before the mappings say so.
+		 * Our lock keeps fork() out: a child would inherit the loader's lock, held for
+		 * good.
+		 */
+		stack->unloads = 0;
+		dl_iterate_phdr(read_unloads, &stack->unloads);
 	}
 	stack->caller = caller;
 	stack->top = walk_stack_top(caller->sp);
-	/* After a dlclose, the same addresses may be other code before the mappings say so. */
-	stack->unloads = 0;
-	dl_iterate_phdr(read_unloads, &stack->unloads);
 	walk_stack(caller, stack->top, stack->view, NULL, &stack->walk);
 	return true;
 }

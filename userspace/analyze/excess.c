@@ -76,7 +76,7 @@ static struct top_excess compare(struct world world, const struct rank *slow, na
 
 	for (guint i = 0; i < world.size; i++)
 		add_rank(sums, world.ranks[i], name_of,
-			 world.ranks[i] == slow ? sign : -sign / others);
+			 slow && world.ranks[i] == slow ? sign : -sign / others);
 	for (guint i = 0; i < sums->entries->len; i++) {
 		const struct excess *excess = sums->entries->pdata[i];
 

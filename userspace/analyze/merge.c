@@ -59,6 +59,8 @@ static struct member *member_of(const struct merge *merge, int64_t id)
 
 static void merge_process(struct merge *merge, const struct process_row *row, struct member *member)
 {
+	g_assert(member);
+
 	const struct run_row *run = &g_array_index(merge->rows->run, struct run_row, 0);
 	int64_t number = row->rank < 0 || row->is_launcher > 0 ? NO_RANK : row->rank;
 	const char *world = number == NO_RANK ? NULL : row->world;

@@ -24,6 +24,7 @@ void table_add_cells(struct table *table, const struct cell *cells, size_t count
 {
 	g_assert(count == table->column_count);
 	g_array_append_vals(table->cells, cells, count);
+	table->row_count++;
 }
 
 struct cell table_keep(struct table *table, char *text)

@@ -34,7 +34,7 @@ struct cell {
 
 struct table {
 	const struct column *columns;
-	size_t column_count;
+	size_t column_count, row_count;
 	GArray *cells; /* row by row */
 	GStringChunk *texts;
 };
@@ -56,7 +56,7 @@ struct cell table_keep(struct table *table, char *text);
 
 static inline size_t table_row_count(const struct table *table)
 {
-	return table->cells->len / table->column_count;
+	return table->row_count;
 }
 
 static inline const struct cell *table_row(const struct table *table, size_t row)

@@ -165,7 +165,7 @@ static int start_job(struct job *job, struct link *link, struct relay *relay,
 
 	int status = job_prepare(job, plan, &err) ? EXIT_CANNOT_START : 0;
 
-	if (!status && relay_open(relay, job->pid, &err)) {
+	if (!status && relay_open(relay, job->pid, *plan->arguments, &err)) {
 		job_cancel(job);
 		status = EXIT_CANNOT_START;
 	}

@@ -126,7 +126,8 @@ static struct binary *add_unreadable(struct binaries *binaries, const struct map
 	g_autofree char *problem =
 		code == -ENOENT || code == -ESTALE
 			? g_strdup("it was deleted or replaced before it could be read")
-			: g_strdup_printf("the job's user cannot read it (%s)", strerror(-code));
+			: g_strdup_printf("it cannot be opened on behalf of the job's user (%s)",
+					  strerror(-code));
 
 	binary->no_table = STACK_UNREADABLE_FILE;
 	binary->stamp.size = -1;

@@ -150,16 +150,23 @@ static void note_survivors(struct recording *recording)
 			count);
 }
 
+/* Says nothing while nothing moves, so that record gives up on a file system that has stalled. */
 static void settle(struct session *session)
 {
+	const struct binaries *binaries = session->recording->binaries;
 	struct control_message message;
 	unsigned int left, most = 0;
+	uint64_t worked_ns = 0;
 
 	while ((left = loop_settle(session->loop))) {
+		uint64_t before_ns = worked_ns;
+
 		most = MAX(most, left);
-		pass_on_progress("reading names and source lines", most - left, most);
+		worked_ns = lane_cpu_ns(binaries->quick_lane) + lane_cpu_ns(binaries->slow_lane);
+		if (worked_ns != before_ns)
+			pass_on_progress("reading names and source lines", most - left, most);
 		if (!control_receive(control, &message, 0) && message.kind == CONTROL_HURRY)
-			lane_cancel(session->recording->binaries->slow_lane);
+			lane_cancel(binaries->slow_lane);
 	}
 }
 

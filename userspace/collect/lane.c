@@ -2,6 +2,8 @@
 
 #include <sys/eventfd.h>
 
+#include "base/clock.h"
+
 struct lane {
 	struct worker *worker;
 	GThread *thread;
@@ -81,4 +83,15 @@ unsigned int lane_task_count(const struct lane *lane)
 void lane_cancel(struct lane *lane)
 {
 	worker_cancel(lane->worker);
+}
+
+uint64_t lane_cpu_ns(const struct lane *lane)
+{
+	pid_t pid = worker_pid(lane->worker);
+	struct timespec time = { 0 };
+	clockid_t clock;
+
+	if (pid && !clock_getcpuclockid(pid, &clock))
+		clock_gettime(clock, &time);
+	return time.tv_sec * NS_PER_S + time.tv_nsec;
 }

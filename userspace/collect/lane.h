@@ -28,3 +28,6 @@ void lane_finish_tasks(struct lane *lane);
 unsigned int lane_task_count(const struct lane *lane);
 /* From now on every call to the worker fails at once. */
 void lane_cancel(struct lane *lane);
+
+/* The CPU time of its present worker, which stands still while that waits for a file. */
+uint64_t lane_cpu_ns(const struct lane *lane);

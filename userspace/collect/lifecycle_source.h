@@ -4,8 +4,8 @@
 #include "base/error.h"
 #include "collect/source.h"
 
-int lifecycle_source_open(struct recording *recording, int targets_fd, struct source **source,
+int lifecycle_source_open(struct recording *recording, int targets_fd, struct source **opened,
 			  struct error *err);
 
 /* Makes pid and all that it starts part of the job, from its next exec on. */
-int lifecycle_source_invite(struct source *source, pid_t pid, struct error *err);
+int lifecycle_source_invite(struct source *base, pid_t pid, struct error *err);

@@ -7,5 +7,5 @@
 #include "base/error.h"
 #include "collect/source.h"
 
-int mapping_source_open(struct recording *recording, const GArray *timers, struct source **source,
+int mapping_source_open(struct recording *recording, const GArray *timers, struct source **opened,
 			struct error *err);

@@ -19,4 +19,4 @@ void sampler_unload(struct sampler *sampler);
 
 /* The sampler runs on timers (cpu_timers.h) until they are closed. */
 int sample_source_open(struct recording *recording, const struct sampler *sampler,
-		       const GArray *timers, struct source **source, struct error *err);
+		       const GArray *timers, struct source **opened, struct error *err);

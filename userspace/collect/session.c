@@ -1,5 +1,6 @@
 #include "collect/session.h"
 
+#include <errno.h>
 #include <unistd.h>
 
 #include "base/clock.h"
@@ -11,6 +12,19 @@
 static void *read_kernel_names(void *unused G_GNUC_UNUSED)
 {
 	return kernel_names_read("/proc/kallsyms");
+}
+
+/* Events carry the host's time, and would all seem to come from the future or the past. */
+static int check_clock(struct error *err)
+{
+	g_autofree char *offsets = NULL;
+
+	if (g_file_get_contents("/proc/self/timens_offsets", &offsets, NULL, NULL) &&
+	    !g_regex_match_simple("^(monotonic|1) +0 +0$", offsets, G_REGEX_MULTILINE, 0))
+		return fail(err, -ENOTSUP,
+			    "this time namespace has shifted the monotonic clock: start rankflame "
+			    "outside it");
+	return 0;
 }
 
 static int load_kernel_parts(struct session *session, const struct collector_options *options,
@@ -79,7 +93,7 @@ int session_open(struct session *session, const struct collector_options *option
 	int code;
 
 	*session = (struct session){ 0 };
-	if ((code = load_kernel_parts(session, options, err)) ||
+	if ((code = check_clock(err)) || (code = load_kernel_parts(session, options, err)) ||
 	    (code = open_store(session, options, err)))
 		return code;
 	session->recording = recording_new(&(struct recording_parts){

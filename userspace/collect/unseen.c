@@ -39,4 +39,9 @@ void unseen_check_process(struct recording *recording, const struct process *pro
 			"The job loaded OpenCL without the agent, so its GPU work is unseen: "
 			"record without --no-agent, keep OPENCL_LAYERS in the job's "
 			"environment, and use an OpenCL loader that has layers.");
+	if (process->loaded_opencl_driver && process->loaded_agent && !process->has_agent)
+		recording_note(recording,
+			       "The agent of a process could not reach the collector, so its GPU "
+			       "work is unseen: record inside the job's network namespace, keep "
+			       "RANKFLAME_COLLECTOR in its environment, and allow ulimit -f 4100.");
 }

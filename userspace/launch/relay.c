@@ -1,6 +1,8 @@
 #include "launch/relay.h"
 
 #include <errno.h>
+#include <fcntl.h>
+#include <glib.h>
 #include <poll.h>
 #include <signal.h>
 #include <string.h>
@@ -16,6 +18,7 @@
 /* A batch system signals a job's processes one after the other. */
 #define WITNESS_PATIENCE_NS (50 * NS_PER_MS)
 #define WITNESS_TIMEOUT_MS 2000
+#define WITNESS_NAME "rf-witness"
 
 static bool take_signal(int number, long patience_ns)
 {
@@ -27,11 +30,21 @@ static bool take_signal(int number, long patience_ns)
 	       0;
 }
 
-static __attribute__((noreturn)) void be_witness(int socket)
+/* A pkill -f that finds record but not the command must not find the witness either. */
+static void rename_as_witness(const char *command)
+{
+	size_t room = command - program_invocation_name;
+
+	prctl(PR_SET_NAME, WITNESS_NAME);
+	memset(program_invocation_name, 0, room);
+	g_strlcpy(program_invocation_name, WITNESS_NAME, room);
+}
+
+static __attribute__((noreturn)) void be_witness(int socket, const char *command)
 {
 	int number;
 
-	prctl(PR_SET_NAME, "rf-witness");
+	rename_as_witness(command);
 	prctl(PR_SET_PDEATHSIG, SIGKILL);
 	descriptors_keep_only(&socket, 1);
 	while (TEMP_FAILURE_RETRY(recv(socket, &number, sizeof(number), 0)) > 0) {
@@ -42,13 +55,14 @@ static __attribute__((noreturn)) void be_witness(int socket)
 	_exit(0);
 }
 
-int relay_open(struct relay *relay, pid_t job, struct error *err)
+int relay_open(struct relay *relay, pid_t job, const char *command, struct error *err)
 {
 	sigset_t all;
 	int ends[2];
 
 	sigfillset(&all);
 	*relay = (struct relay){ .signals = signalfd(-1, &all, SFD_CLOEXEC | SFD_NONBLOCK),
+				 .caller = getppid(),
 				 .job = job,
 				 .witness_socket = -1 };
 	if (relay->signals < 0)
@@ -59,7 +73,7 @@ int relay_open(struct relay *relay, pid_t job, struct error *err)
 		return 0;
 	relay->witness = fork();
 	if (!relay->witness)
-		be_witness(ends[1]);
+		be_witness(ends[1], command);
 	close(ends[1]);
 	relay->witness_socket = ends[0];
 	return 0;
@@ -89,11 +103,38 @@ static bool witness_got(struct relay *relay, int number)
 	return false;
 }
 
+static bool is_job_control_stop(int number)
+{
+	return number == SIGTSTP || number == SIGTTIN || number == SIGTTOU;
+}
+
+static void send_alike(pid_t pid, const struct signalfd_siginfo *signal)
+{
+	if (signal->ssi_code == SI_QUEUE)
+		sigqueue(pid, signal->ssi_signo,
+			 (union sigval){ .sival_ptr = (void *)signal->ssi_ptr });
+	else
+		kill(pid, signal->ssi_signo);
+}
+
+/* The command sent it to its group or its parent. A caller outside our namespace has the id 0. */
+static void pass_back(struct relay *relay, const struct signalfd_siginfo *signal)
+{
+	int number = signal->ssi_signo;
+
+	if (!witness_got(relay, number)) {
+		if (relay->caller && getppid() == relay->caller)
+			send_alike(relay->caller, signal);
+	} else if (is_job_control_stop(number)) {
+		relay->stop_signal = number;
+	}
+}
+
 static void pass_on(struct relay *relay, const struct signalfd_siginfo *signal)
 {
 	int number = signal->ssi_signo;
 
-	if (number == SIGTSTP || number == SIGTTIN || number == SIGTTOU)
+	if (is_job_control_stop(number))
 		relay->stop_signal = number;
 	if (number == SIGCONT)
 		relay->stop_signal = 0;
@@ -101,11 +142,8 @@ static void pass_on(struct relay *relay, const struct signalfd_siginfo *signal)
 		/* A second one may have merged with the first in the witness. */
 		if (number < SIGRTMIN && take_signal(number, 0))
 			witness_got(relay, number);
-	} else if (signal->ssi_code == SI_QUEUE) {
-		sigqueue(relay->job, number,
-			 (union sigval){ .sival_ptr = (void *)signal->ssi_ptr });
 	} else {
-		kill(relay->job, number);
+		send_alike(relay->job, signal);
 	}
 }
 
@@ -129,6 +167,14 @@ static void stop_with_job(struct relay *relay)
 	relay->stop_signal = 0;
 }
 
+/* Elsewhere, whoever stopped the command alone may also continue it alone. */
+static bool is_in_foreground(void)
+{
+	cleanup(close_fd) int terminal = open("/dev/tty", O_RDONLY | O_NONBLOCK | O_CLOEXEC);
+
+	return terminal >= 0 && tcgetpgrp(terminal) == getpgrp();
+}
+
 static bool next_signal(const struct relay *relay, struct signalfd_siginfo *signal)
 {
 	return read(relay->signals, signal, sizeof(*signal)) == sizeof(*signal);
@@ -138,11 +184,19 @@ bool relay_run(struct relay *relay, int *wait_status)
 {
 	struct signalfd_siginfo signal;
 
-	while (next_signal(relay, &signal))
-		if (!is_for_record(&signal))
+	while (next_signal(relay, &signal)) {
+		if (is_for_record(&signal))
+			continue;
+		if (signal.ssi_code <= 0 && (pid_t)signal.ssi_pid == relay->job)
+			pass_back(relay, &signal);
+		else
 			pass_on(relay, &signal);
+	}
 	while (waitpid(relay->job, wait_status, WNOHANG | WUNTRACED | WCONTINUED) > 0) {
 		relay->job_is_stopped = WIFSTOPPED(*wait_status);
+		if (relay->job_is_stopped && is_job_control_stop(WSTOPSIG(*wait_status)) &&
+		    is_in_foreground())
+			relay->stop_signal = WSTOPSIG(*wait_status);
 		if (WIFEXITED(*wait_status) || WIFSIGNALED(*wait_status)) {
 			dismiss_witness(relay);
 			relay_was_interrupted(relay); /* those were meant for the command */

@@ -14,7 +14,7 @@
 
 struct relay {
 	int signals; /* readable when relay_run() has work */
-	pid_t job, witness;
+	pid_t caller, job, witness;
 	int witness_socket;
 	int stop_signal; /* one that record got and has not obeyed yet */
 	bool job_is_stopped;
@@ -22,9 +22,9 @@ struct relay {
 
 /*
  * The caller has blocked every signal. It calls this before the command runs: a signal that the
- * witness was too late for would arrive twice.
+ * witness was too late for would arrive twice. command is where the command begins in argv.
  */
-int relay_open(struct relay *relay, pid_t job, struct error *err);
+int relay_open(struct relay *relay, pid_t job, const char *command, struct error *err);
 
 /* Returns true, with the wait status, once the command has ended. */
 bool relay_run(struct relay *relay, int *wait_status);

@@ -68,8 +68,9 @@ static void append_cell(GString *line, const struct lane *lane, const char *text
 	g_autofree char *shortened = NULL;
 
 	if (text_width(text) > lane->width)
-		text = shortened = (lane->column->type == CELL_NAME ? name_shorten : text_abridge)(
-			text, lane->width);
+		shortened = (lane->column->type == CELL_NAME ? name_shorten
+							     : text_abridge)(text, lane->width);
+	text = shortened ?: text;
 
 	int padding = lane->width - text_width(text);
 

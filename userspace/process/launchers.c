@@ -75,11 +75,11 @@ static const char *const job_variables[] = { "SLURM_JOB_ID", "SLURM_JOBID", "PBS
 
 /* These start ranks and are none themselves, whatever variables they inherit. */
 static const char *const programs[] = {
-	"mpirun",    "mpirun.*", "mpirun_rsh", "mpiexec",	  "mpiexec.*",
-	"mpispawn",  "orterun",	 "orted",      "prterun",	  "prte",
-	"prted",     "prun",	 "oshrun",     "hydra_pmi_proxy", "hydra_bstrap_proxy",
-	"pmi_proxy", "srun",	 "slurmstepd", "palsd",		  "aprun",
-	"jsrun",     "flux",	 "flux-shell", "flux-broker",	  "torchrun",
+	"mpirun",    "mpirun.*",   "mpirun_rsh",  "mpiexec",	     "mpiexec.*",
+	"mpispawn",  "orterun",	   "orted",	  "prterun",	     "prte",
+	"prted",     "prun",	   "oshrun",	  "hydra_pmi_proxy", "hydra_bstrap_proxy",
+	"pmi_proxy", "srun",	   "slurmstepd",  "palsd",	     "aprun",
+	"jsrun",     "flux-shell", "flux-broker", "torchrun",
 };
 
 static void add_names(GPtrArray *all, const char *const *names, size_t count)

@@ -15,6 +15,11 @@ struct thread {
 	char name[16];
 };
 
+struct launch {
+	pid_t spawner;
+	unsigned int number;
+};
+
 struct processes *processes_new(struct store_writer *store, struct binaries *binaries)
 {
 	struct processes *processes = g_new0(struct processes, 1);
@@ -22,6 +27,7 @@ struct processes *processes_new(struct store_writer *store, struct binaries *bin
 	processes->store = store;
 	processes->binaries = binaries;
 	processes->by_pid = g_hash_table_new(NULL, NULL);
+	processes->launches = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, g_free);
 	processes->current = g_ptr_array_new();
 	return processes;
 }
@@ -58,6 +64,7 @@ void processes_free(struct processes *processes)
 	g_ptr_array_unref(processes->current);
 	g_queue_clear_full(&processes->departed, process_free);
 	g_hash_table_unref(processes->by_pid);
+	g_hash_table_unref(processes->launches);
 	g_free(processes);
 }
 
@@ -176,6 +183,25 @@ static char *command_text(const struct exec *exec)
 	return g_strconcat(text, exec->arguments_were_cut ? "..." : NULL, NULL);
 }
 
+/* A launcher may name every launch alike, as torchrun does by default. Later ones get a number. */
+static void number_launch(struct processes *processes, struct rank_claim *claim, pid_t spawner)
+{
+	struct launch *launch = g_hash_table_lookup(processes->launches, claim->world);
+
+	if (!launch) {
+		launch = g_memdup2(&(struct launch){ spawner, 1 }, sizeof(*launch));
+		g_hash_table_insert(processes->launches, g_strdup(claim->world), launch);
+	} else if (launch->spawner != spawner && !process_find_living(processes, launch->spawner)) {
+		*launch = (struct launch){ spawner, launch->number + 1 };
+	}
+	if (launch->number == 1)
+		return;
+
+	g_autofree char *name = claim->world;
+
+	claim->world = g_strdup_printf("%s+%u", name, launch->number);
+}
+
 void process_exec(struct processes *processes, struct process *process, const struct exec *exec)
 {
 	const struct process *parent = process_find(processes, exec->parent_pid);
@@ -193,11 +219,12 @@ void process_exec(struct processes *processes, struct process *process, const st
 	};
 
 	process->role = role_after_exec(inherited, &program, &dissolved);
+	if (process->role->rank && (!inherited || process->role->rank != inherited->rank))
+		number_launch(processes, &process->role->rank->claim, program.spawner);
 	role_unref(inherited);
 	process->row.uid = exec->uid;
 	process->epoch = exec->time_ns;
 	process->republish_ns = 0;
-	process->has_agent = false;
 	put_row(processes, process);
 	if (!dissolved)
 		return;

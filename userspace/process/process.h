@@ -17,8 +17,8 @@ struct process {
 	pid_t pid;   /* in the collector's PID namespace */
 	/* Its mappings in the unwind pool, for its walkers. */
 	union unwind_space published;
-	bool has_agent;
-	bool loaded_opencl_driver, loaded_agent;
+	/* These three outlast an exec. */
+	bool loaded_opencl_driver, loaded_agent, has_agent;
 
 	uint64_t epoch; /* as in struct target; 0 in the middle of an exec */
 	struct address_space *space;
@@ -35,7 +35,8 @@ struct processes {
 	struct store_writer *store;
 	struct binaries *binaries;
 	GHashTable *by_pid;
-	GPtrArray *current; /* the living, and those that have just ended */
+	GHashTable *launches; /* the latest under each world's name */
+	GPtrArray *current;   /* the living, and those that have just ended */
 	GQueue departed; /* recent members of ranks, whose rows change if the rank is dissolved */
 	uint32_t last_process, last_thread, last_serial;
 };

@@ -81,11 +81,11 @@ static struct rank_claim read_news(struct role *role, const struct role *inherit
 	return news;
 }
 
-/* As when a wrapper exports RANK=$SLURM_PROCID for PyTorch. */
-static bool is_restatement(const struct rank_claim *news, const struct rank_claim *rank)
+/* As when a wrapper exports RANK=$SLURM_PROCID for PyTorch, or WORLD_SIZE=1 to run it alone. */
+static bool stays_in_rank(const struct rank_claim *news, const struct rank_claim *rank)
 {
-	return rank && news->launcher != rank->launcher && news->rank == rank->rank &&
-	       news->size == rank->size;
+	return rank && news->launcher != rank->launcher &&
+	       (news->size == 1 || (news->rank == rank->rank && news->size == rank->size));
 }
 
 static struct rank *rank_new(struct rank_claim claim, pid_t spawner)
@@ -119,7 +119,7 @@ struct role *role_after_exec(const struct role *inherited, const struct program 
 		g_free(role->proxy_world);
 		role->proxy_world = launcher_proxy_world(program->arguments);
 		role->enclosing = rank_ref(outer);
-	} else if (!news.launcher || is_restatement(&news, role_rank(inherited))) {
+	} else if (!news.launcher || stays_in_rank(&news, role_rank(inherited))) {
 		role->rank = rank_ref(inherited->rank);
 		role->enclosing = rank_ref(inherited->enclosing);
 	} else {

@@ -1,7 +1,7 @@
 # OpenCL programs whose launches are known. They run on PoCL.
 
 OPENCL_WORKLOADS := $(addprefix $(WORKLOADS)/opencl-, \
-	launches lifecycle queries shapes transfers unloading layer.so)
+	forking launches lifecycle queries shapes transfers unloading layer.so)
 
 workloads: $(OPENCL_WORKLOADS)
 
@@ -12,3 +12,4 @@ $(WORKLOADS)/opencl-layer.so: tests/workloads/opencl/layer.c | $(WORKLOADS)
 	$(WORKLOAD_CC) -shared -fPIC -o $@ $<
 
 $(WORKLOADS)/opencl-lifecycle: include/agent_channel.h
+$(WORKLOADS)/opencl-forking: WORKLOAD_CC += -rdynamic

@@ -28,7 +28,7 @@ LIBRARY_no-id := -Wl,--build-id=none
 LIBRARY_other-no-id := $(LIBRARY_no-id) $(LIBRARY_other)
 LIBRARY_zdebug := -gz=zlib-gnu
 LIBRARY_sysv-hash := -Wl,--hash-style=sysv
-LIBRARIES := plain mpi based lld dwarf4 compressed zdebug sysv-hash
+LIBRARIES := plain mpi based lld dwarf4 compressed zdebug sysv-hash no-id
 
 # Each compiler makes the same code for both versions of DWARF.
 INLINED := gcc-4 gcc-5 clang-4 clang-5
@@ -36,9 +36,10 @@ INLINED := gcc-4 gcc-5 clang-4 clang-5
 .PHONY: binaries
 binaries: $(LAYOUTS:%=$(BINARIES)/frames-%) $(LIBRARIES:%=$(BINARIES)/lib%.so) \
 	$(INLINED:%=$(BINARIES)/inlined-%.so) $(BINARIES)/inlined-clang-5.zstd \
-	$(BINARIES)/libfortran.so \
+	$(BINARIES)/inlined-gcc-5.dwz $(BINARIES)/libfortran.so \
 	$(addprefix $(BINARIES)/lib,plain.stripped plain.globals based.stripped sysv-hash.stripped \
-		no-id.stripped other.debug other-no-id.debug plain.mini plain.dwz other.dwz plain.zstd)
+		no-id.stripped plain.debug no-id.debug other.debug other-no-id.debug \
+		plain.mini plain.dwz other.dwz plain.zstd)
 
 BINARY_TESTS := $(shell grep -l '"binary_files.h"' tests/unit/*_test.c)
 $(BINARY_TESTS:%.c=$(BUILD)/%): | binaries
@@ -53,7 +54,7 @@ $(BINARIES)/lib%.so: tests/binaries/library.c tests/binaries/library.h \
 		tests/binaries/binaries.mk | $(BINARIES)
 	$(BINARY_CC) -g -shared -fPIC -fno-toplevel-reorder $(LIBRARY_$*) -o $@ $<
 
-$(BINARIES)/inlined-%.so: tests/binaries/inlined.cpp | $(BINARIES)
+$(BINARIES)/inlined-%.so: tests/binaries/inlined.cpp tests/binaries/binaries.mk | $(BINARIES)
 	$(subst clang,$(CLANG),$(subst -, -gdwarf-,$*)) -O2 -shared -fPIC -Wall -Werror -o $@ $<
 
 $(BINARIES)/libfortran.so: tests/binaries/solver.f90 | $(BINARIES)
@@ -82,4 +83,4 @@ $(BINARIES)/%.mini: $(BINARIES)/%.so $(BINARIES)/%.debug
 # What it has in common with a copy of itself moves to a shared file.
 $(BINARIES)/%.dwz: $(BINARIES)/%.so
 	cp $< $@ && cp $< $@.copy
-	dwz -m $(@D)/$*.shared -M /usr/lib/debug/.dwz/shared.debug $@ $@.copy
+	dwz -m $(@D)/$*.shared -M /usr/lib/debug/.dwz/$*.shared $@ $@.copy

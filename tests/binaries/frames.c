@@ -14,6 +14,8 @@
 #include <ucontext.h>
 #include <unistd.h>
 
+/* Only GCC builds this, but the linter is Clang, which does not know noipa. */
+#pragma GCC diagnostic ignored "-Wattributes"
 #define FUNCTION __attribute__((noipa))
 
 static volatile long rounds = 1, sink;

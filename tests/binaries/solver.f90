@@ -7,7 +7,8 @@ contains
   end subroutine
 end module
 
-subroutine outside(x)
+! Its symbol is what Intel's compiler would call energy in a module calc.
+subroutine calc_mp_energy(x)
   real :: x
-  x = x + 1
+  print *, x
 end subroutine

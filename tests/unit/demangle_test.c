@@ -14,7 +14,7 @@
 
 static void assert_reads(const char *symbol, const char *expected)
 {
-	g_autofree char *name = demangle(symbol);
+	g_autofree char *name = demangle(NULL, symbol);
 
 	assert_string_equal(name, expected);
 }
@@ -119,7 +119,7 @@ static void any_symbol_gets_a_name(void **state G_GNUC_UNUSED)
 		for (int left = g_rand_int_range(random, 1, 8); left; left--)
 			g_string_append(symbol, pieces[g_rand_int(random) % G_N_ELEMENTS(pieces)]);
 
-		g_autofree char *name = demangle(symbol->str);
+		g_autofree char *name = demangle(NULL, symbol->str);
 
 		if (!*name)
 			fail_msg("%s has lost its name", symbol->str);

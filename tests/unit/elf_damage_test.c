@@ -6,6 +6,7 @@
 
 #include "binary/default_files.h"
 #include "binary/function_names.h"
+#include "binary/libdw_units.h"
 #include "binary/table_builder.h"
 #include "binary/unwind_rows.h"
 #include "binary_files.h"
@@ -122,6 +123,8 @@ static bool read_everything(void *bytes, size_t size, const GArray *probes)
 
 	struct function_names *names = function_names_new(file, &no_debug_files);
 	struct default_files *defaults = default_files_new(file, file);
+	struct libdw_units *units = libdw_units_new(file, file, NULL);
+	struct source_place places[2];
 
 	for (guint i = 0; i < probes->len; i++) {
 		uint64_t offset = g_array_index(probes, uint64_t, i);
@@ -130,12 +133,15 @@ static bool read_everything(void *bytes, size_t size, const GArray *probes)
 
 		assert_true(found.name ? *found.name != '\0' : found.start <= offset);
 		assert_true(!path || strlen(path) < size);
+		/* In these files, offsets are addresses. */
+		assert_true(libdw_units_find(units, offset, offset, places, 2) <= 2);
 		assert_in_range(rule_in_table(&table, offset).kind, UNWIND_NO_DATA, UNWIND_CLONE);
 		g_free(found.name);
 	}
 
 	bool is_noticed = file->damage;
 
+	libdw_units_free(units);
 	default_files_free(defaults);
 	function_names_free(names);
 	g_free(table.words);
@@ -182,10 +188,11 @@ static void damaged_symbols_and_stubs(void **state G_GNUC_UNUSED)
 	assert_true(survive("frames-ibt", ".dynamic .dynsym .rela.plt .plt .plt.sec .init", 300));
 }
 
-static void damaged_line_programs_and_compressed_sections(void **state G_GNUC_UNUSED)
+static void damaged_dwarf_and_compressed_sections(void **state G_GNUC_UNUSED)
 {
-	/* Damage to line programs costs lines alone, and is not held against the file. */
+	/* Damage to DWARF costs lines alone, and is not held against the file. */
 	assert_false(survive("libplain.so", ".debug_line .debug_line_str", 200));
+	assert_false(survive("inlined-clang-5.so", ".debug_info .debug_rnglists .debug_addr", 100));
 	assert_false(survive("libplain.zstd", ".debug_line", 100));
 	assert_true(survive("libzdebug.so", HEADERS " .zdebug_line", 100));
 	assert_true(survive("frames-debug-frame", HEADERS " .debug_frame", 100));
@@ -259,7 +266,7 @@ int main(void)
 		cmocka_unit_test(damaged_headers),
 		cmocka_unit_test(damaged_unwind_data),
 		cmocka_unit_test(damaged_symbols_and_stubs),
-		cmocka_unit_test(damaged_line_programs_and_compressed_sections),
+		cmocka_unit_test(damaged_dwarf_and_compressed_sections),
 		cmocka_unit_test(damaged_dynamic_data_without_section_headers),
 		cmocka_unit_test(damage_within_minidebuginfo),
 		cmocka_unit_test(a_file_cut_short_is_always_noticed),

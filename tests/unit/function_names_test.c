@@ -78,7 +78,7 @@ static void names_are_demangled_and_c_is_left_alone(void **state G_GNUC_UNUSED)
 	assert_symbol_reads("libplain.so", "f", "f");
 	assert_symbol_reads("libfortran.so", "__heat_solver_MOD_relax_grid",
 			    "heat_solver::relax_grid");
-	assert_symbol_reads("libfortran.so", "outside_", "outside_");
+	assert_symbol_reads("libfortran.so", "calc_mp_energy_", "calc_mp_energy_");
 	assert_symbol_reads("inlined-gcc-5.so", "_ZNK4grid5CellsIdE3sumEv",
 			    "grid::Cells<double>::sum");
 }

@@ -3,6 +3,7 @@
 #include <fcntl.h>
 #include <setjmp.h>
 #include <stdarg.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include "binary_files.h"
@@ -112,12 +113,13 @@ static void lines_come_from_the_debug_file_of_this_build(void **state)
 static void dwz_needs_the_shared_file_of_this_build(void **state)
 {
 	const char *path = install_binary("libplain.dwz", *state, "libfoo.so");
-	const char *shared = "usr/lib/debug/.dwz/shared.debug";
+	const char *shared = "usr/lib/debug/.dwz/libplain.shared";
 
 	assert_no_lines(*state, path);
 	install_binary("libother.shared", *state, shared);
 	assert_no_lines(*state, path);
-	install_binary("libplain.shared", *state, shared);
+	/* The worker itself may not open it. */
+	assert_int_equal(chmod(install_binary("libplain.shared", *state, shared), 0600), 0);
 	assert_marked_lines(*state, path, "libplain.so");
 }
 
@@ -170,6 +172,7 @@ static void every_instruction_from_gcc_has_its_inlined_frames(void **state G_GNU
 {
 	assert_frames_match("inlined-gcc-4.so", "inlined-gcc-4.so");
 	assert_frames_match("inlined-gcc-5.so", "inlined-gcc-4.so");
+	assert_frames_match("inlined-gcc-5.dwz", "inlined-gcc-4.so");
 }
 
 static void every_instruction_from_clang_has_its_inlined_frames(void **state G_GNUC_UNUSED)

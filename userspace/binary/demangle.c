@@ -141,11 +141,19 @@ static const char *find_suffix(const char *symbol)
 	return strchrnul(gfortran_marker ?: symbol + (*symbol != '\0'), '.');
 }
 
-char *demangle(const char *symbol)
+/* To gfortran, calc_mp_energy_ is a procedure outside any module. */
+static bool may_be_from_intel(const struct elf_file *file)
 {
-	static bool (*const demanglers[])(const char *,
-					  GString *) = { demangle_cpp, demangle_gfortran,
-							 demangle_flang, demangle_intel_fortran };
+	return !file || !elf_file_names_library(file, DT_NEEDED, "libgfortran");
+}
+
+char *demangle(const struct elf_file *file, const char *symbol)
+{
+	static bool (*const demanglers[])(const char *, GString *) = {
+		demangle_cpp,
+		demangle_gfortran,
+		demangle_flang,
+	};
 	const char *suffix = find_suffix(symbol);
 	g_autofree char *stem = g_strndup(symbol, suffix - symbol);
 	GString *name = g_string_new(NULL);
@@ -153,7 +161,8 @@ char *demangle(const char *symbol)
 
 	for (size_t i = 0; i < G_N_ELEMENTS(demanglers) && !is_demangled; i++)
 		is_demangled = demanglers[i](stem, g_string_truncate(name, 0));
-	if (!is_demangled)
+	if (!is_demangled &&
+	    !(demangle_intel_fortran(stem, g_string_truncate(name, 0)) && may_be_from_intel(file)))
 		g_string_assign(name, stem);
 	append_suffix(name, suffix);
 	return g_string_free(name, false);

@@ -95,16 +95,16 @@ static bool is_mpi_entry(struct function_names *names, const char *symbol)
 	       elf_file_names_library(names->file, DT_SONAME, "libmpi.so");
 }
 
-static char *readable_name(const char *symbol)
+static char *readable_name(const struct elf_file *file, const char *symbol)
 {
 	g_autofree char *unversioned = g_strndup(symbol, symbol_length(symbol));
 
-	return demangle(mpi_public_name(unversioned));
+	return demangle(file, mpi_public_name(unversioned));
 }
 
 static struct function_name name_of(struct function_names *names, const struct code_symbol *symbol)
 {
-	g_autofree char *name = readable_name(symbol->name);
+	g_autofree char *name = readable_name(names->file, symbol->name);
 
 	/* Older Clang numbers OpenMP regions from the start in each source file. */
 	if (g_str_has_prefix(name, ".omp_outlined."))
@@ -141,7 +141,7 @@ static bool find_in_plt(struct function_names *names, uint32_t offset, struct fu
 		return false;
 
 	const char *symbol = target->name ?: name_of_resolver(names, target->resolver);
-	g_autofree char *name = symbol && *symbol ? readable_name(symbol) : NULL;
+	g_autofree char *name = symbol && *symbol ? readable_name(names->file, symbol) : NULL;
 
 	*found = (struct function_name){ .name = name ? g_strconcat(name, "@plt", NULL) : NULL,
 					 .start = target->stub.start };

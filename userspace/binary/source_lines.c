@@ -4,13 +4,12 @@
 #define PACKAGE "rankflame"
 
 #include <bfd.h>
-#include <stdio.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
 #include "binary/default_files.h"
 #include "binary/demangle.h"
-#include "binary/indexed_units.h"
+#include "binary/libdw_units.h"
 #include "binary/mpi_names.h"
 #include "binary/protocol.h"
 
@@ -19,10 +18,9 @@
 struct source_lines {
 	const struct elf_file *file;
 	struct elf_file *debug_file, *shared_file; /* either may be NULL */
-	char shared_path[32];
-	bfd *bfd;
+	bfd *bfd;				   /* NULL if libdw reads all units */
 	struct default_files *default_files;
-	struct indexed_units *indexed_units; /* or NULL */
+	struct libdw_units *libdw_units; /* or NULL */
 };
 
 static void *open_stream(G_GNUC_UNUSED bfd *unused, void *file)
@@ -97,15 +95,14 @@ static bool open_dwarf(struct source_lines *lines, const struct debug_finder *fi
 	if (!has_dwarf(source))
 		return false;
 	if (has_section(source, ".gnu_debugaltlink")) {
-		/* Left alone, libbfd would take any file of that name, of whatever build. */
 		lines->shared_file = debug_file_find_shared(source, finder);
 		if (!lines->shared_file)
 			return false;
-		snprintf(lines->shared_path, sizeof(lines->shared_path), "/proc/self/fd/%d",
-			 lines->shared_file->fd);
 	}
+	lines->libdw_units = libdw_units_new(lines->file, source, lines->shared_file);
+	if (lines->shared_file)
+		return true;
 	lines->default_files = default_files_new(lines->file, source);
-	lines->indexed_units = indexed_units_new(lines->file, source, lines->shared_file);
 	lines->bfd = open_bfd(source);
 	return lines->bfd;
 }
@@ -128,7 +125,7 @@ void source_lines_free(struct source_lines *lines)
 	if (lines->bfd)
 		bfd_close(lines->bfd);
 	default_files_free(lines->default_files);
-	indexed_units_free(lines->indexed_units);
+	libdw_units_free(lines->libdw_units);
 	elf_file_free(lines->debug_file);
 	elf_file_free(lines->shared_file);
 	g_free(lines);
@@ -156,14 +153,8 @@ static bool find_innermost(struct source_lines *lines, uint64_t address, struct 
 
 	if (!section)
 		return false;
-#ifdef bfd_find_nearest_line_with_alt /* from binutils 2.40 on */
-	return bfd_find_nearest_line_with_alt(
-		lines->bfd, lines->shared_file ? lines->shared_path : NULL, section, no_symbols,
-		address - section->vma, &place->file, &place->function, &place->line, NULL);
-#else
 	return bfd_find_nearest_line(lines->bfd, section, no_symbols, address - section->vma,
 				     &place->file, &place->function, &place->line);
-#endif
 }
 
 /* Drops "." and resolves "..", by the text alone: the sources need not be on this machine. */
@@ -196,23 +187,23 @@ static char *tidy_path(const char *path)
 	return g_strconcat(*path == '/' ? "/" : "", joined, NULL);
 }
 
-static char *inlined_name(const char *symbol)
+static char *inlined_name(const struct elf_file *file, const char *symbol)
 {
 	if (!symbol || !*symbol)
 		return g_strdup("[inlined]");
 	if (g_str_has_prefix(symbol, GLIBC_INTERNAL_PREFIX))
 		symbol += strlen(GLIBC_INTERNAL_PREFIX);
-	return demangle(mpi_public_name(symbol));
+	return demangle(file, mpi_public_name(symbol));
 }
 
-/* As indexed_units_find(). */
+/* As libdw_units_find(). */
 static size_t find_with_libbfd(struct source_lines *lines, uint32_t offset, uint64_t address,
 			       struct source_place places[INLINE_DEPTH_MAX])
 {
 	struct source_place caller;
 	size_t count = 1;
 
-	if (!find_innermost(lines, address, &places[0]))
+	if (!lines->bfd || !find_innermost(lines, address, &places[0]))
 		return 0;
 	places[0].file = default_files_find(lines->default_files, offset) ?: places[0].file;
 	/* Of too long a chain, the outer calls are left out. */
@@ -234,7 +225,7 @@ void source_lines_find(struct source_lines *lines, uint64_t offset, uint32_t off
 
 	uint64_t address = offset - segment->p_offset + segment->p_vaddr;
 	size_t count =
-		indexed_units_find(lines->indexed_units, offset, address, places, INLINE_DEPTH_MAX)
+		libdw_units_find(lines->libdw_units, offset, address, places, INLINE_DEPTH_MAX)
 			?: find_with_libbfd(lines, offset, address, places);
 
 	if (count == 1 && !places[0].line)
@@ -242,7 +233,8 @@ void source_lines_find(struct source_lines *lines, uint64_t offset, uint32_t off
 	for (uint32_t depth = 0; depth < count; depth++) {
 		const struct source_place *place = &places[count - 1 - depth];
 		struct source_frame frame = { offset_index, depth,
-					      depth ? inlined_name(place->function) : NULL,
+					      depth ? inlined_name(lines->file, place->function)
+						    : NULL,
 					      tidy_path(place->file), place->line };
 
 		g_array_append_val(frames, frame);

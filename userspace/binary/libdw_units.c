@@ -1,11 +1,11 @@
-#include "binary/indexed_units.h"
+#include "binary/libdw_units.h"
 
 #include <dwarf.h>
 #include <elfutils/libdw.h>
 
 #define NESTING_MAX 1024
 
-struct indexed_units {
+struct libdw_units {
 	const struct elf_file *file;
 	Dwarf *dwarf, *shared;
 	GArray *ranges;	       /* of struct entry_range: the units' */
@@ -53,16 +53,16 @@ static Dwarf *open_libdw(const struct elf_file *source)
 	return dwarf_begin_elf(source->elf, DWARF_C_READ, NULL);
 }
 
-struct indexed_units *indexed_units_new(const struct elf_file *file, const struct elf_file *source,
-					const struct elf_file *shared)
+struct libdw_units *libdw_units_new(const struct elf_file *file, const struct elf_file *source,
+				    const struct elf_file *shared)
 {
-	if (elf_file_section_bytes(source, ".debug_addr").failed)
+	if (!shared && elf_file_section_bytes(source, ".debug_addr").failed)
 		return NULL;
 
-	struct indexed_units *units = g_new(struct indexed_units, 1);
+	struct libdw_units *units = g_new(struct libdw_units, 1);
 	Dwarf_Die unit;
 
-	*units = (struct indexed_units){
+	*units = (struct libdw_units){
 		.file = file,
 		.dwarf = open_libdw(source),
 		.shared = shared ? open_libdw(shared) : NULL,
@@ -76,13 +76,13 @@ struct indexed_units *indexed_units_new(const struct elf_file *file, const struc
 	if (shared)
 		dwarf_setalt(units->dwarf, units->shared);
 	for (Dwarf_CU *at = NULL; !dwarf_get_units(units->dwarf, at, &at, NULL, NULL, &unit, NULL);)
-		if (unit.addr && dwarf_hasattr(&unit, DW_AT_addr_base))
+		if (unit.addr && (shared || dwarf_hasattr(&unit, DW_AT_addr_base)))
 			add_ranges(file, &unit, units->ranges);
 	g_array_sort(units->ranges, compare_starts);
 	return units;
 }
 
-void indexed_units_free(struct indexed_units *units)
+void libdw_units_free(struct libdw_units *units)
 {
 	if (!units)
 		return;
@@ -107,7 +107,7 @@ static void add_functions(const struct elf_file *file, Dwarf_Die *parent, int de
 	} while (!dwarf_siblingof(&entry, &entry));
 }
 
-static GArray *functions_of(struct indexed_units *units, Dwarf_Die *unit)
+static GArray *functions_of(struct libdw_units *units, Dwarf_Die *unit)
 {
 	GArray *ranges = g_hash_table_lookup(units->functions, unit->addr);
 
@@ -138,6 +138,14 @@ static const char *text_of(Dwarf_Die *entry, unsigned int name)
 	return dwarf_formstring(dwarf_attr_integrate(entry, name, &attribute));
 }
 
+static const char *name_of(Dwarf_Die *call)
+{
+	const char *symbol =
+		text_of(call, DW_AT_linkage_name) ?: text_of(call, DW_AT_MIPS_linkage_name);
+
+	return symbol ?: text_of(call, DW_AT_name);
+}
+
 static Dwarf_Word number_of(Dwarf_Die *entry, unsigned int name, Dwarf_Word otherwise)
 {
 	Dwarf_Attribute attribute;
@@ -146,7 +154,7 @@ static Dwarf_Word number_of(Dwarf_Die *entry, unsigned int name, Dwarf_Word othe
 	return dwarf_formudata(dwarf_attr(entry, name, &attribute), &number) ? otherwise : number;
 }
 
-static const char *whole_path(struct indexed_units *units, Dwarf_Die *unit, const char *path)
+static const char *whole_path(struct libdw_units *units, Dwarf_Die *unit, const char *path)
 {
 	const char *folder = text_of(unit, DW_AT_comp_dir);
 
@@ -168,7 +176,7 @@ static const char *file_of_call(Dwarf_Die *unit, Dwarf_Die *call)
 }
 
 /* The inlined calls that hold the address, outermost first. */
-static GArray *find_calls(struct indexed_units *units, Dwarf_Die *unit, uint32_t offset,
+static GArray *find_calls(struct libdw_units *units, Dwarf_Die *unit, uint32_t offset,
 			  uint64_t address)
 {
 	GArray *calls = g_array_new(false, false, sizeof(Dwarf_Die));
@@ -181,8 +189,8 @@ static GArray *find_calls(struct indexed_units *units, Dwarf_Die *unit, uint32_t
 	return calls;
 }
 
-size_t indexed_units_find(struct indexed_units *units, uint32_t offset, uint64_t address,
-			  struct source_place *places, size_t room)
+size_t libdw_units_find(struct libdw_units *units, uint32_t offset, uint64_t address,
+			struct source_place *places, size_t room)
 {
 	Dwarf_Die unit;
 
@@ -200,8 +208,7 @@ size_t indexed_units_find(struct indexed_units *units, uint32_t offset, uint64_t
 	for (guint i = calls->len; i--;) {
 		Dwarf_Die *call = &g_array_index(calls, Dwarf_Die, i);
 
-		places[count - 1].function =
-			text_of(call, DW_AT_linkage_name) ?: text_of(call, DW_AT_name);
+		places[count - 1].function = name_of(call);
 		/* Of too long a chain, the outer calls are left out. */
 		count = MIN(count + 1, room);
 		places[count - 1] =

@@ -6,7 +6,8 @@
 
 #include "base/cleanup.h"
 
-#define SLOW_LANE_NICENESS 5
+#define LINES_NICENESS 5
+#define LARGE_FILE_BYTES (8 << 20)
 
 static guint hash_file_id(const void *key)
 {
@@ -59,8 +60,9 @@ struct binaries *binaries_new(struct store_writer *store, struct catalog *catalo
 	binaries->anonymous = binary_ref(binary_new(binaries, g_strdup("[anonymous]")));
 	binaries->anonymous->no_table = STACK_ANONYMOUS_CODE;
 	binaries->wake_fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
-	binaries->quick_lane = lane_new(0, binaries->wake_fd);
-	binaries->slow_lane = lane_new(SLOW_LANE_NICENESS, binaries->wake_fd);
+	for (int i = 0; i < LANE_COUNT; i++)
+		binaries->lanes[i] =
+			lane_new(i == LANE_LINES ? LINES_NICENESS : 0, binaries->wake_fd);
 	return binaries;
 }
 
@@ -68,12 +70,8 @@ void binaries_free(struct binaries *binaries)
 {
 	if (!binaries)
 		return;
-
-	struct lane *quick = g_steal_pointer(&binaries->quick_lane);
-	struct lane *slow = g_steal_pointer(&binaries->slow_lane);
-
-	lane_free(quick);
-	lane_free(slow);
+	for (int i = 0; i < LANE_COUNT; i++)
+		g_clear_pointer(&binaries->lanes[i], lane_free);
 	g_queue_clear_full(&binaries->unnamed, (GDestroyNotify)binary_unref);
 	g_queue_clear_full(&binaries->unplaced, (GDestroyNotify)binary_unref);
 	binary_unref(binaries->anonymous);
@@ -88,8 +86,17 @@ void binaries_collect(struct binaries *binaries)
 	eventfd_t count;
 
 	eventfd_read(binaries->wake_fd, &count);
-	lane_finish_tasks(binaries->quick_lane);
-	lane_finish_tasks(binaries->slow_lane);
+	for (int i = 0; i < LANE_COUNT; i++)
+		lane_finish_tasks(binaries->lanes[i]);
+}
+
+uint64_t binaries_worker_cpu_ns(const struct binaries *binaries)
+{
+	uint64_t sum_ns = 0;
+
+	for (int i = 0; i < LANE_COUNT; i++)
+		sum_ns += lane_cpu_ns(binaries->lanes[i]);
+	return sum_ns;
 }
 
 void binary_describe(struct binary *binary, const char *problem)
@@ -197,9 +204,8 @@ static void forget(struct lane *lane, uint32_t file_id)
 static void close_binary(struct binary *binary)
 {
 	if (binary->table_state != TABLE_NOT_ASKED || binary->module)
-		forget(binary->owner->quick_lane, binary->file.id);
-	if (binary->module)
-		forget(binary->owner->slow_lane, binary->file.id);
+		for (int i = 0; i < LANE_COUNT; i++)
+			forget(binary->owner->lanes[i], binary->file.id);
 	unwind_pool_remove(binary->owner->pool, binary->table.position, binary->table_words);
 	binary->table = (struct unwind_table_ref){ 0 };
 	close_fd(&binary->file.fd);
@@ -273,10 +279,12 @@ void binary_load_table(struct binary *binary)
 	if (binary->table_state != TABLE_NOT_ASKED)
 		return;
 
+	enum lane_name lane =
+		binary->stamp.size > LARGE_FILE_BYTES ? LANE_LARGE_TABLES : LANE_QUICK;
 	struct table_task *load = g_new0(struct table_task, 1);
 
 	load->task = (struct task){ .run = run_table, .finish = finish_table, .is_urgent = true };
 	load->binary = binary_ref(binary);
 	binary->table_state = TABLE_LOADING;
-	lane_submit(binary->owner->quick_lane, &load->task);
+	lane_submit(binary->owner->lanes[lane], &load->task);
 }

@@ -40,6 +40,14 @@ struct binary {
 	bool has_no_lines;
 };
 
+/* Every stack waits for libc's table, so nothing that takes long may be in its way. */
+enum lane_name {
+	LANE_QUICK, /* tables and names */
+	LANE_LARGE_TABLES,
+	LANE_LINES,
+	LANE_COUNT,
+};
+
 struct binaries {
 	struct store_writer *store;
 	struct catalog *catalog;
@@ -47,8 +55,7 @@ struct binaries {
 	const struct identity *user;
 	GHashTable *by_id;
 	struct binary *anonymous;
-	/* Lines can take seconds, and must not hold up a table. */
-	struct lane *quick_lane, *slow_lane;
+	struct lane *lanes[LANE_COUNT];
 	int wake_fd;		  /* readable when a table has arrived */
 	uint64_t tables_settled;  /* a count, to tell that there is news */
 	GQueue unnamed, unplaced; /* binaries with such offsets; each holds a reference */
@@ -62,6 +69,9 @@ void binaries_free(struct binaries *binaries);
 
 /* Takes in what the workers have finished. */
 void binaries_collect(struct binaries *binaries);
+
+/* The CPU time of the workers that run now, which stands still while they wait for a file. */
+uint64_t binaries_worker_cpu_ns(const struct binaries *binaries);
 
 /* Returns a reference. */
 struct binary *binaries_open(struct binaries *binaries, const struct mapping_event *event);

@@ -162,11 +162,11 @@ static void settle(struct session *session)
 		uint64_t before_ns = worked_ns;
 
 		most = MAX(most, left);
-		worked_ns = lane_cpu_ns(binaries->quick_lane) + lane_cpu_ns(binaries->slow_lane);
+		worked_ns = binaries_worker_cpu_ns(binaries);
 		if (worked_ns != before_ns)
 			pass_on_progress("reading names and source lines", most - left, most);
 		if (!control_receive(control, &message, 0) && message.kind == CONTROL_HURRY)
-			lane_cancel(binaries->slow_lane);
+			lane_cancel(binaries->lanes[LANE_LINES]);
 	}
 }
 

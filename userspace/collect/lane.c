@@ -9,6 +9,7 @@ struct lane {
 	GThread *thread;
 	GAsyncQueue *waiting, *done;
 	unsigned int task_count;
+	uint64_t last_turn;
 	int wake_fd;
 };
 
@@ -56,13 +57,20 @@ void lane_free(struct lane *lane)
 	g_free(lane);
 }
 
+static int compare_tasks(const void *left, const void *right, void *unused G_GNUC_UNUSED)
+{
+	const struct task *a = left, *b = right;
+
+	if (a->is_urgent != b->is_urgent)
+		return a->is_urgent ? -1 : 1;
+	return a->turn < b->turn ? -1 : 1;
+}
+
 void lane_submit(struct lane *lane, struct task *task)
 {
 	lane->task_count++;
-	if (task->is_urgent)
-		g_async_queue_push_front(lane->waiting, task);
-	else
-		g_async_queue_push(lane->waiting, task);
+	task->turn = ++lane->last_turn;
+	g_async_queue_push_sorted(lane->waiting, task, compare_tasks, NULL);
 }
 
 void lane_finish_tasks(struct lane *lane)

@@ -13,6 +13,7 @@ struct task {
 	void (*run)(struct task *task, struct worker *worker);
 	void (*finish)(struct task *task); /* frees it too */
 	bool is_urgent;			   /* runs before the others, and wakes the loop */
+	uint64_t turn;			   /* set by the lane */
 };
 
 struct lane;
@@ -29,5 +30,5 @@ unsigned int lane_task_count(const struct lane *lane);
 /* From now on every call to the worker fails at once. */
 void lane_cancel(struct lane *lane);
 
-/* The CPU time of its present worker, which stands still while that waits for a file. */
+/* The CPU time of its present worker. */
 uint64_t lane_cpu_ns(const struct lane *lane);

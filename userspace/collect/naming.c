@@ -180,10 +180,10 @@ void naming_ask_for_symbols(struct binaries *binaries)
 	struct task task = { .run = run_symbols, .finish = finish_symbols };
 	struct binary *binary;
 
-	if (lane_task_count(binaries->quick_lane))
+	if (lane_task_count(binaries->lanes[LANE_QUICK]))
 		return;
 	while ((binary = g_queue_pop_head(&binaries->unnamed)))
-		submit(binaries->quick_lane, task, binary, &binary->unnamed);
+		submit(binaries->lanes[LANE_QUICK], task, binary, &binary->unnamed);
 }
 
 void naming_ask_for_lines(struct binaries *binaries)
@@ -191,11 +191,11 @@ void naming_ask_for_lines(struct binaries *binaries)
 	struct task task = { .run = run_lines, .finish = finish_lines };
 	struct binary *binary;
 
-	if (lane_task_count(binaries->slow_lane))
+	if (lane_task_count(binaries->lanes[LANE_LINES]))
 		return;
 	while ((binary = g_queue_pop_head(&binaries->unplaced))) {
 		if (!binary->has_no_lines) {
-			submit(binaries->slow_lane, task, binary, &binary->unplaced);
+			submit(binaries->lanes[LANE_LINES], task, binary, &binary->unplaced);
 			continue;
 		}
 		g_array_set_size(binary->unplaced, 0);
@@ -205,6 +205,9 @@ void naming_ask_for_lines(struct binaries *binaries)
 
 unsigned int naming_files_left(const struct binaries *binaries)
 {
-	return binaries->unnamed.length + binaries->unplaced.length +
-	       lane_task_count(binaries->quick_lane) + lane_task_count(binaries->slow_lane);
+	unsigned int left = binaries->unnamed.length + binaries->unplaced.length;
+
+	for (int i = 0; i < LANE_COUNT; i++)
+		left += lane_task_count(binaries->lanes[i]);
+	return left;
 }

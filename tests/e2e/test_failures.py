@@ -4,6 +4,7 @@ import contextlib
 import ctypes
 import os
 import re
+import shutil
 import signal
 import struct
 import time
@@ -246,6 +247,22 @@ def test_a_disk_that_stops_answering_holds_up_neither_job_nor_wrapper(stalling_d
     complaint = job.end().stderr
     assert re.search(rf"^rankflame: .*{mount}/out/data/\S+.*(answer|stall)", complaint, re.M)
     assert_earlier_data_and_a_marked_gap(Recording(backing / "out"))
+
+
+def test_a_program_on_a_fuse_mount_has_names_and_lines(out, stalling_disk):
+    mount, backing, _ = stalling_disk
+    shutil.copy(WORKLOADS / "source_lines", backing)
+    stacks = record(out, mount / "source_lines", 0.15).stacks()
+    assert_spinner(stacks, ("main", "outer_work", "first_inlined_[i]"), 0.15)
+
+
+@pytest.mark.full
+def test_a_stall_under_the_jobs_program_does_not_hold_up_the_wrapper(out, stalling_disk):
+    mount, backing, switch = stalling_disk
+    shutil.copy(SPINNER, backing)
+    script = f"{FIRST} 0.2; sleep 2; {mount}/spinner 0.05; touch {switch}; sleep 2"
+    recording = record(out, "sh", "-c", script)
+    assert_spinner(recording.stacks(), ("main", "first_work"), 0.2)
 
 
 def test_a_short_stall_of_the_disk_loses_nothing(stalling_disk):

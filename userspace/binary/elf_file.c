@@ -2,12 +2,15 @@
 
 #include <errno.h>
 #include <sys/mman.h>
+#include <sys/stat.h>
 #include <unistd.h>
 #include <zstd.h>
 
 #include "base/cleanup.h"
 #include "binary/worker.h"
 
+#define CANNOT_BE_READ "cannot be read (%s): check its file system"
+#define COPY_STEP_BYTES (1U << 20)
 #define SEGMENTS_MAX 1024
 #define UNPACKED_SECTION_MAX (UINT64_C(2) << 30)
 #ifndef ELFCOMPRESS_ZSTD
@@ -146,16 +149,38 @@ static struct elf_file *new_file(int fd)
 	return file;
 }
 
+static int open_copy(int taken_fd, struct elf_file **file, struct error *err)
+{
+	cleanup(close_fd) int fd = taken_fd;
+	g_autofree char *bytes = NULL;
+	size_t size = 0;
+	ssize_t count;
+
+	do {
+		bytes = g_realloc(bytes, size + COPY_STEP_BYTES);
+		count = pread(fd, bytes + size, COPY_STEP_BYTES, size);
+		size += MAX(count, 0);
+	} while (count > 0);
+	if (count < 0)
+		return fail(err, -EIO, CANNOT_BE_READ, strerror(errno));
+	return elf_file_open_memory(g_steal_pointer(&bytes), size, file, err);
+}
+
 int elf_file_open(int fd, struct elf_file **file, struct error *err)
 {
+	struct stat status;
+
+	/* libelf needs the size, which FUSE tells only to the user who mounted it. */
+	if (fstat(fd, &status))
+		return open_copy(fd, file, err);
+
 	cleanup(elf_file_clear) struct elf_file *opened = new_file(fd);
 	/* Where it cannot map, libelf reads the file to the heap, whose pages cannot be dropped. */
 	void *probe = mmap(NULL, 1, PROT_READ, MAP_PRIVATE, fd, 0);
 	size_t size = 0;
 
 	if (probe == MAP_FAILED)
-		return fail(err, -EIO, "cannot be read (%s): check its file system",
-			    strerror(errno));
+		return fail(err, -EIO, CANNOT_BE_READ, strerror(errno));
 	munmap(probe, 1);
 	opened->elf = elf_begin(fd, ELF_C_READ_MMAP, NULL);
 	if (!opened->elf)

@@ -31,12 +31,17 @@ static void *open_stream(G_GNUC_UNUSED bfd *unused, void *file)
 static file_ptr read_stream(G_GNUC_UNUSED bfd *unused, void *file, void *out, file_ptr size,
 			    file_ptr offset)
 {
-	file_ptr done = 0;
+	const struct elf_file *elf = file;
+	file_ptr done = 0, whole = cursor_left(&elf->image);
 	ssize_t count = 1;
 
-	while (done < size && count > 0) {
-		count = pread(((struct elf_file *)file)->fd, (char *)out + done, size - done,
-			      offset + done);
+	if (elf->fd < 0 && offset >= 0 && offset < whole) {
+		done = MIN(size, whole - offset);
+		memcpy(out, elf->image.at + offset, done);
+	}
+	/* Not through the mapping, whose pages would double the memory in use. */
+	while (elf->fd >= 0 && done < size && count > 0) {
+		count = pread(elf->fd, (char *)out + done, size - done, offset + done);
 		done += MAX(count, 0);
 	}
 	return count < 0 ? -1 : done;
@@ -44,7 +49,9 @@ static file_ptr read_stream(G_GNUC_UNUSED bfd *unused, void *file, void *out, fi
 
 static int stat_stream(G_GNUC_UNUSED bfd *unused, void *file, struct stat *status)
 {
-	return fstat(((struct elf_file *)file)->fd, status);
+	*status = (struct stat){ .st_mode = S_IFREG,
+				 .st_size = cursor_left(&((struct elf_file *)file)->image) };
+	return 0;
 }
 
 static void stay_silent(G_GNUC_UNUSED const char *format, G_GNUC_UNUSED va_list arguments)

@@ -72,7 +72,7 @@ void worker_free(struct worker *worker);
 /* Replaces the default of 30 s a call, or 5 minutes for lines. */
 void worker_set_time_limit(struct worker *worker, uint64_t limit_ns);
 
-/* 0 while no process runs. */
+/* 0 while no process runs. Any thread may ask. */
 pid_t worker_pid(const struct worker *worker);
 
 /* Any thread may call this: the call in progress and all later ones give -ECANCELED at once. */

@@ -50,7 +50,7 @@ static int stop_process(struct worker *worker)
 		kill(worker->pid, SIGKILL);
 		TEMP_FAILURE_RETRY(waitpid(worker->pid, &status, 0));
 	}
-	worker->pid = 0;
+	__atomic_store_n(&worker->pid, 0, __ATOMIC_RELAXED);
 	close_fd(&worker->channel.socket);
 	return status;
 }
@@ -71,7 +71,7 @@ void worker_set_time_limit(struct worker *worker, uint64_t limit_ns)
 
 pid_t worker_pid(const struct worker *worker)
 {
-	return worker->pid;
+	return __atomic_load_n(&worker->pid, __ATOMIC_RELAXED);
 }
 
 void worker_cancel(struct worker *worker)
@@ -118,7 +118,7 @@ static int start_process(struct worker *worker)
 		return -error;
 	if (worker->niceness)
 		setpriority(PRIO_PROCESS, pid, getpriority(PRIO_PROCESS, 0) + worker->niceness);
-	worker->pid = pid;
+	__atomic_store_n(&worker->pid, pid, __ATOMIC_RELAXED);
 	worker->channel.socket = take_fd(&ours);
 	return 0;
 }

@@ -59,7 +59,8 @@ def end_to_end_tests(as_root: str, full: bool) -> Counter[str]:
     report = BUILD / "junit.xml"
     report.unlink(missing_ok=True)
     command = [*shlex.split(as_root), "env", f"RANKFLAME_BUILD={BUILD}", sys.executable, "-B"]
-    command += ["-m", "pytest", f"--junitxml={report}", *(["--full"] if full else [])]
+    command += ["-m", "pytest", "tests/e2e", f"--junitxml={report}"]
+    command += ["--full"] if full else []
     status = subprocess.call(command)
     counts: Counter[str] = Counter()
     for case in ElementTree.parse(report).iter("testcase") if report.exists() else []:

@@ -44,7 +44,7 @@ struct frame_state {
 	struct column columns[COLUMN_COUNT];
 };
 
-struct frame_address cfa_of_expression(struct cursor expression);
-struct column column_of_expression(struct cursor expression);
+struct frame_address cfa_of_expression(struct cursor in);
+struct column column_of_expression(struct cursor in);
 
 struct unwind_rule frame_state_rule(const struct frame_state *state);

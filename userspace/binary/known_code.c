@@ -226,7 +226,7 @@ static void add_sigreturn(const struct elf_file *file, struct code_range gap, GA
 {
 	struct cursor rest = cursor_from(file->image, gap.start);
 	size_t size = MIN(cursor_left(&rest), gap.end - gap.start + sizeof(SIGRETURN) - 1);
-	const uint8_t *found = size ? memmem(rest.at, size, BYTES(SIGRETURN)) : NULL;
+	const uint8_t *found = rest.at ? memmem(rest.at, size, BYTES(SIGRETURN)) : NULL;
 
 	if (found) {
 		uint32_t start = found - file->image.at;

@@ -7,7 +7,7 @@ static const struct {
 } unsupported[] = {
 	{ "libcuda.so", "CUDA" },
 	{ "libamdhip64.so", "HIP" },
-	{ "libze_loader.so", "Level Zero" },
+	{ "libze_intel_gpu.so", "Level Zero" }, /* not its loader, which hwloc loads anywhere */
 };
 
 static const char *const opencl_drivers[] = {

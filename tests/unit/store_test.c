@@ -1,5 +1,6 @@
 /* What goes into a store comes out of it, sealed or not, and under its proper name. */
 #include <errno.h>
+#include <fcntl.h>
 #include <glib/gstdio.h>
 #include <string.h>
 #include <sys/fsuid.h>

@@ -29,6 +29,7 @@ MPIRUN = {
 # Nothing is inherited: sudo's variables would change the job's user, and a batch system's its rank.
 ENVIRONMENT = {
     "PATH": "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin",
+    "HOME": "/nonexistent",  # Open MPI 5 wants one named
     "LC_ALL": "C.UTF-8",
     "OMPI_ALLOW_RUN_AS_ROOT": "1",
     "OMPI_ALLOW_RUN_AS_ROOT_CONFIRM": "1",

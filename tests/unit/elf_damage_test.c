@@ -260,6 +260,13 @@ static void a_file_cut_short_is_always_noticed(void **state G_GNUC_UNUSED)
 	specimen_release(&specimen);
 }
 
+/* libelf asks for as much as a damaged header says, and copes with a refusal. */
+const char *__asan_default_options(void);
+const char *__asan_default_options(void)
+{
+	return "allocator_may_return_null=1";
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {

@@ -156,6 +156,7 @@ static const char *write_results(const char *run, int *code, struct error *err)
 {
 	FILE *summary = fopen("summary", "w");
 
+	g_assert(summary);
 	*code = results_write("out", run, summary, err);
 	fclose(summary);
 	return known_read("summary");

@@ -42,7 +42,7 @@ static void save(const char *path, const void *data, size_t size)
 {
 	FILE *file = fopen(path, "w");
 
-	assert_non_null(file);
+	g_assert(file);
 	assert_int_equal(fwrite(data, 1, size, file), size);
 	assert_int_equal(fclose(file), 0);
 }

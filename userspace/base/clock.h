@@ -2,6 +2,7 @@
 #pragma once
 
 #include <stdint.h>
+#include <sys/types.h>
 #include <time.h>
 
 #define NS_PER_US INT64_C(1000)
@@ -19,4 +20,15 @@ static inline uint64_t clock_read_ns(clockid_t clock)
 static inline uint64_t now_ns(void)
 {
 	return clock_read_ns(CLOCK_MONOTONIC);
+}
+
+/* The CPU time that a process has used, or 0 if there is no such process. */
+static inline uint64_t process_cpu_ns(pid_t pid)
+{
+	struct timespec time = { 0 };
+	clockid_t clock;
+
+	if (pid > 0 && !clock_getcpuclockid(pid, &clock))
+		clock_gettime(clock, &time);
+	return time.tv_sec * NS_PER_S + time.tv_nsec;
 }

@@ -95,11 +95,5 @@ void lane_cancel(struct lane *lane)
 
 uint64_t lane_cpu_ns(const struct lane *lane)
 {
-	pid_t pid = worker_pid(lane->worker);
-	struct timespec time = { 0 };
-	clockid_t clock;
-
-	if (pid && !clock_getcpuclockid(pid, &clock))
-		clock_gettime(clock, &time);
-	return time.tv_sec * NS_PER_S + time.tv_nsec;
+	return process_cpu_ns(worker_pid(lane->worker));
 }

@@ -13,6 +13,7 @@
 #include "collect/control.h"
 
 #define SILENCE_LIMIT_S 15
+#define SIGN_OF_LIFE_NS (5 * NS_PER_MS)
 
 static void hang_up(struct link *link, bool will_exit)
 {
@@ -21,10 +22,26 @@ static void hang_up(struct link *link, bool will_exit)
 		waitpid(link->pid, NULL, 0);
 }
 
+/* A collector that is slow, as on a crowded or emulated CPU, is not stuck. */
+static int receive_unless_stuck(const struct link *link, struct control_message *message)
+{
+	uint64_t worked_ns = 0;
+	int code = -ETIMEDOUT;
+
+	for (int idle_s = 0; code == -ETIMEDOUT && idle_s < SILENCE_LIMIT_S;) {
+		uint64_t before_ns = worked_ns;
+
+		code = control_receive(link->socket, message, 1000);
+		worked_ns = process_cpu_ns(link->pid);
+		idle_s = worked_ns - before_ns > SIGN_OF_LIFE_NS ? 0 : idle_s + 1;
+	}
+	return code;
+}
+
 static int await_ready(struct link *link, struct error *err)
 {
 	struct control_message message;
-	int code = control_receive(link->socket, &message, SILENCE_LIMIT_S * 1000);
+	int code = receive_unless_stuck(link, &message);
 
 	if (!code && message.kind == CONTROL_READY)
 		return 0;
@@ -32,11 +49,11 @@ static int await_ready(struct link *link, struct error *err)
 		kill(link->pid, SIGKILL);
 	hang_up(link, code != -ETIMEDOUT);
 	if (code == -ETIMEDOUT)
-		return fail(
-			err, code,
-			"the collector did not start within %d s: if the file system of %s does "
-			"not answer, choose another with -o",
-			SILENCE_LIMIT_S, link->directory);
+		return fail(err, code,
+			    "the collector was stuck for %d s as it started: if the file system of "
+			    "%s does "
+			    "not answer, choose another with -o",
+			    SILENCE_LIMIT_S, link->directory);
 	if (code)
 		return fail(err, code,
 			    "the collector died as it started: check the limits on memory and "

@@ -7,7 +7,7 @@
 #include "store/reader.h"
 
 #define COLUMN_COUNT 7
-#define MAX_SIZE(records) (((records)*COLUMN_COUNT + 1) * VARINT_MAX_SIZE)
+#define MAX_SIZE(records) ((COLUMN_COUNT * (records) + 1) * VARINT_MAX_SIZE)
 
 void block_encode(const struct record *records, size_t count, GByteArray *out)
 {

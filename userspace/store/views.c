@@ -14,6 +14,8 @@ _Static_assert(METRIC_CPU == 1 && METRIC_GPU_CALL == 2 && METRIC_GPU_FAILED == 3
 	"LEFT JOIN stacks s ON s.id = t.stack\n"       \
 	"LEFT JOIN locations l ON l.id = s.location\n"
 
+#define TOTALS_WITH_FUNCTION TOTALS_WITH_LEAF FUNCTION_AND_MODULE
+
 #define FUNCTION_AND_MODULE                            \
 	"LEFT JOIN functions f ON f.id = l.function\n" \
 	"LEFT JOIN modules m ON m.id = l.module\n"
@@ -21,8 +23,8 @@ _Static_assert(METRIC_CPU == 1 && METRIC_GPU_CALL == 2 && METRIC_GPU_FAILED == 3
 const char store_views_sql[] =
 	"CREATE VIEW samples_by_function AS\n"
 	"SELECT " OWNER ", f.name AS function, m.path AS module,\n"
-	"sum(t.count) AS samples, sum(t.weight) / 1e9 AS self_s\n" TOTALS_WITH_LEAF
-		FUNCTION_AND_MODULE "WHERE t.metric = 1 GROUP BY p.id, m.id, f.id;"
+	"sum(t.count) AS samples, sum(t.weight) / 1e9 AS self_s\n" TOTALS_WITH_FUNCTION
+	"WHERE t.metric = 1 GROUP BY p.id, m.id, f.id;"
 
 	"CREATE VIEW samples_by_line AS\n"
 	"SELECT " OWNER ", f.name AS function, sf.path AS file, sl.line AS line,\n"

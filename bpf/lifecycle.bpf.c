@@ -68,7 +68,7 @@ __noinline int visible_pid(__u64 task)
 	struct pid *pid = BPF_CORE_READ((struct task_struct *)task, group_leader, thread_pid);
 	__u32 depth = BPF_CORE_READ(pid, level);
 
-	for (__u32 level = 0; level < PID_LEVELS_MAX && level <= depth; level++) {
+	for (__u32 level = 0; level < PID_LEVELS_MAX && level <= opaque(depth); level++) {
 		struct pid_number number = pid_at_level(pid, level);
 		struct pid_namespace *ns = number.ns;
 

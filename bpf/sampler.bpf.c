@@ -115,7 +115,7 @@ __noinline int send_slice(__u64 offset, __u64 epoch)
 				 bpf_ringbuf_query(ring, BPF_RB_AVAIL_DATA)))
 		return 0;
 	__sync_fetch_and_add(&slice_page_budget, -pages);
-	for (__u64 i = 0; i < STACK_SLICE_PAGES && i < pages; i++)
+	for (__u64 i = 0; i < STACK_SLICE_PAGES && i < opaque(pages); i++)
 		send_stack_page(start, i);
 	unwind_settle(NULL, &walk->state);
 

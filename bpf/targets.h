@@ -36,3 +36,10 @@ static __always_inline __u64 at_most(__u64 value, const __u32 limit)
 	asm volatile("if %0 <= %1 goto +1; %0 = %1" : "+r"(value) : "i"(limit));
 	return value;
 }
+
+/* A loop's second bound. Clang would fold it into the constant one, which the verifier needs. */
+static __always_inline __u64 opaque(__u64 value)
+{
+	asm volatile("" : "+r"(value));
+	return value;
+}

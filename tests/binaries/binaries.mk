@@ -26,9 +26,8 @@ LIBRARY_dwarf4 := -gdwarf-4
 LIBRARY_compressed := -gz
 LIBRARY_no-id := -Wl,--build-id=none
 LIBRARY_other-no-id := $(LIBRARY_no-id) $(LIBRARY_other)
-LIBRARY_zdebug := -gz=zlib-gnu
 LIBRARY_sysv-hash := -Wl,--hash-style=sysv
-LIBRARIES := plain mpi based lld dwarf4 compressed zdebug sysv-hash no-id
+LIBRARIES := plain mpi based lld dwarf4 compressed sysv-hash no-id
 
 # Each compiler makes the same code for both versions of DWARF.
 INLINED := gcc-4 gcc-5 clang-4 clang-5
@@ -84,3 +83,9 @@ $(BINARIES)/%.mini: $(BINARIES)/%.so $(BINARIES)/%.debug
 $(BINARIES)/%.dwz: $(BINARIES)/%.so
 	cp $< $@ && cp $< $@.copy
 	dwz -m $(@D)/$*.shared -M /usr/lib/debug/.dwz/$*.shared $@ $@.copy
+
+# The old way to compress, which newer compilers no longer ask of the linker.
+$(BINARIES)/libzdebug.so: $(BINARIES)/libplain.so
+	objcopy --compress-debug-sections=zlib-gnu $< $@
+
+binaries: $(BINARIES)/libzdebug.so

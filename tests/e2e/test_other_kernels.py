@@ -23,6 +23,7 @@ pytestmark = pytest.mark.time_limit(600)
 # An emulated CPU is slow enough for a higher rate to take most of it.
 RATE = 199
 SECONDS = 0.7
+NEWER_CLANG = "clang-19"
 FURTHER_KERNELS = [pytest.param(series, marks=pytest.mark.full) for series in ("5.10", "6.12")]
 
 
@@ -83,3 +84,15 @@ def test_ranks(guest):
 def test_the_kernel_had_no_complaint(guest):
     console = (guest / "guest/console").read_text(errors="replace")
     assert "Call Trace" not in console, console
+
+
+@pytest.mark.full
+@pytest.mark.parametrize("series", ["5.10", "6.1"])
+def test_a_newer_clangs_programs_pass_older_verifiers(work, series):
+    if not shutil.which(NEWER_CLANG):
+        pytest.skip(f"needs {NEWER_CLANG}: run `tools/setup full`")
+    build = work / "build"
+    run("make", "-C", REPOSITORY, "-j2", f"BUILD={build}", f"CLANG={NEWER_CLANG}", "CFLAGS=-O1")
+    job = [WORKLOADS / "spinner", SECONDS]
+    run_in_guest(series, work, record_command("out", *job, rate=RATE, program=build / "rankflame"))
+    assert_spinner(Recording(work / "out").stacks(), ("main", "plain_work"), SECONDS, RATE)

@@ -199,5 +199,5 @@ char *launcher_proxy_world(char **arguments)
 	const char *address = option_value(arguments, "--control-port");
 	const char *group = option_value(arguments, "--pgid"); /* MPI_Comm_spawn makes another */
 
-	return address ? g_strjoin(".", address, group, NULL) : NULL;
+	return address && *address ? g_strjoin(".", address, group, NULL) : NULL;
 }

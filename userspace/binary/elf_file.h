@@ -9,9 +9,9 @@
 #include <gelf.h>
 #include <glib.h>
 
+#include "base/cursor.h"
 #include "base/error.h"
 #include "binary/code_range.h"
-#include "binary/cursor.h"
 
 struct elf_file {
 	Elf *elf;

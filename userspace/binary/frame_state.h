@@ -6,7 +6,7 @@
  */
 #pragma once
 
-#include "binary/cursor.h"
+#include "base/cursor.h"
 #include "unwind_table.h"
 
 struct frame_address {

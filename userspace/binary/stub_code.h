@@ -5,7 +5,7 @@
  */
 #pragma once
 
-#include "binary/cursor.h"
+#include "base/cursor.h"
 
 enum stub_effect {
 	STUB_UNKNOWN,

@@ -35,19 +35,19 @@ void block_encode(const struct record *records, size_t count, GByteArray *out)
 static void read_columns(struct cursor *in, struct record *records, size_t count)
 {
 	for (size_t i = 0; i < count; i++)
-		records[i].time_ns = varint_read(in) + (i ? records[i - 1].time_ns : 0);
+		records[i].time_ns = cursor_uleb(in) + (i ? records[i - 1].time_ns : 0);
 	for (size_t i = 0; i < count; i++)
-		records[i].span_ns = varint_read(in);
+		records[i].span_ns = cursor_uleb(in);
 	for (size_t i = 0; i < count; i++)
-		records[i].thread = varint_read(in);
+		records[i].thread = cursor_uleb(in);
 	for (size_t i = 0; i < count; i++)
-		records[i].stack = varint_read(in);
+		records[i].stack = cursor_uleb(in);
 	for (size_t i = 0; i < count; i++)
-		records[i].metric = varint_read(in);
+		records[i].metric = cursor_uleb(in);
 	for (size_t i = 0; i < count; i++)
-		records[i].count = varint_read(in);
+		records[i].count = cursor_uleb(in);
 	for (size_t i = 0; i < count; i++)
-		records[i].weight = varint_read(in);
+		records[i].weight = cursor_uleb(in);
 }
 
 static int fail_damaged(struct error *err)
@@ -60,8 +60,8 @@ int store_decode_block(const void *data, size_t size, GArray *records, struct er
 	size_t columns_size = 0, before = records->len;
 	g_autofree void *columns =
 		data ? decompress(data, size, MAX_SIZE(BLOCK_MAX_RECORDS), &columns_size) : NULL;
-	struct cursor in = { .next = columns, .left = columns_size };
-	uint64_t count = varint_read(&in);
+	struct cursor in = cursor_over(columns, columns_size);
+	uint64_t count = cursor_uleb(&in);
 
 	if (in.failed || !count || count > BLOCK_MAX_RECORDS)
 		return fail_damaged(err);

@@ -128,14 +128,14 @@ struct column_reader {
 
 static struct blob read_string(struct column_reader *column)
 {
-	uint64_t code = column->is_present ? varint_read(&column->bytes) : 0;
+	uint64_t code = column->is_present ? cursor_uleb(&column->bytes) : 0;
 
 	if (!code)
 		return (struct blob){ 0 };
 
 	struct cursor string = cursor_take(&column->bytes, code - 1);
 
-	return (struct blob){ string.next, string.left };
+	return (struct blob){ string.at, cursor_left(&string) };
 }
 
 static void read_field(struct column_reader *column, enum column_type type, void *field)
@@ -153,7 +153,7 @@ static void read_field(struct column_reader *column, enum column_type type, void
 	} else {
 		column->previous =
 			column->is_present
-				? column->previous + unzigzag(varint_read(&column->bytes))
+				? column->previous + unzigzag(cursor_uleb(&column->bytes))
 				: (uint64_t)STORE_NONE;
 		memcpy(field, &column->previous, sizeof(column->previous));
 	}
@@ -185,12 +185,12 @@ static int read_rows(enum table_id id, uint64_t row_count, struct column_reader 
 static int read_table(struct cursor *in, row_handler *handler, void *context)
 {
 	struct column_reader columns[SCHEMA_MAX_COLUMNS] = { 0 };
-	uint64_t id = varint_read(in);
-	uint64_t row_count = varint_read(in);
-	uint64_t column_count = varint_read(in);
+	uint64_t id = cursor_uleb(in);
+	uint64_t row_count = cursor_uleb(in);
+	uint64_t column_count = cursor_uleb(in);
 
 	for (uint64_t i = 0; i < column_count && !in->failed; i++) {
-		struct cursor bytes = cursor_take(in, varint_read(in));
+		struct cursor bytes = cursor_take(in, cursor_uleb(in));
 
 		if (i < SCHEMA_MAX_COLUMNS)
 			columns[i] = (struct column_reader){ .is_present = true, .bytes = bytes };
@@ -210,10 +210,10 @@ static int read_table(struct cursor *in, row_handler *handler, void *context)
 
 int row_batch_decode(const void *data, size_t size, row_handler *handler, void *context)
 {
-	struct cursor in = { .next = data, .left = size };
+	struct cursor in = cursor_over(data, size);
 	int status = 0;
 
-	while (in.left && !status)
+	while (cursor_left(&in) && !status)
 		status = read_table(&in, handler, context);
 	return status;
 }

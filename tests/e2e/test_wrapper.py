@@ -143,6 +143,14 @@ def test_the_job_can_unmount_what_it_has_just_run(out, work):
     assert_spinner(record(out, "sh", "-c", script).stacks(), ("main", "plain_work"), 0.2)
 
 
+def test_the_job_can_unmount_a_debug_file(out, work):
+    (work / "m").mkdir()
+    run("objcopy", "--only-keep-debug", SPINNER, "app.debug")
+    run("objcopy", "--strip-all", "--add-gnu-debuglink=app.debug", SPINNER, "app")
+    script = "mount -t tmpfs none m && mv app app.debug m && m/app 0.5 && umount m"
+    assert_spinner(record(out, "sh", "-c", script).stacks(), ("main", "plain_work"), 0.5)
+
+
 def test_a_signal_to_the_jobs_parent_reaches_the_caller(out):
     job = record_command(out, "sh", "-c", "kill -USR1 $PPID; sleep 0.3; echo done")
     result = run("sh", "-c", 'trap "echo trapped" USR1; "$@"', "sh", *job)

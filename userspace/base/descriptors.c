@@ -1,10 +1,17 @@
 #include "base/descriptors.h"
 
 #include <dirent.h>
+#include <errno.h>
 #include <fcntl.h>
+#include <glib.h>
+#include <linux/mount.h>
 #include <stdbool.h>
 #include <stdlib.h>
+#include <sys/stat.h>
+#include <sys/syscall.h>
 #include <unistd.h>
+
+#include "base/cleanup.h"
 
 void descriptors_reserve_standard(void)
 {
@@ -36,4 +43,22 @@ void descriptors_keep_only(const int *kept, size_t count)
 	}
 	closedir(all);
 	descriptors_reserve_standard();
+}
+
+/*
+ * An open file keeps its mount busy, and the job's umount would fail. One opened through a copy of
+ * the mount does not. That takes CAP_SYS_ADMIN, and a mount of our own namespace.
+ */
+int descriptor_open_for_reading(int place)
+{
+	struct stat root, file;
+	bool is_permanent = !stat("/", &root) && !fstat(place, &file) && root.st_dev == file.st_dev;
+	cleanup(close_fd) int copy =
+		is_permanent ? -1
+			     : syscall(SYS_open_tree, place, "",
+				       AT_EMPTY_PATH | OPEN_TREE_CLONE | OPEN_TREE_CLOEXEC);
+	g_autofree char *path = g_strdup_printf("/proc/self/fd/%d", copy < 0 ? place : copy);
+	int fd = open(path, O_RDONLY | O_NONBLOCK | O_CLOEXEC);
+
+	return fd < 0 ? -errno : fd;
 }

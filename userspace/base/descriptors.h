@@ -8,3 +8,6 @@ void descriptors_reserve_standard(void);
 
 /* Closes all others. Those of 0, 1 and 2 that are not kept become /dev/null. */
 void descriptors_keep_only(const int *kept, size_t count);
+
+/* Opens the file that an O_PATH descriptor stands for. Returns a negative errno on failure. */
+int descriptor_open_for_reading(int place);

@@ -8,6 +8,7 @@
 #include <sys/syscall.h>
 
 #include "base/cleanup.h"
+#include "base/descriptors.h"
 
 #define DEBUG_ROOT "/usr/lib/debug"
 #define DWZ_FOLDER "/.dwz/"
@@ -54,7 +55,7 @@ struct search {
 static void try_path(struct search *search, int root_fd, const char *path)
 {
 	cleanup(close_fd) int place = find_path(root_fd, path);
-	char magic[SELFMAG], again[32];
+	char magic[SELFMAG];
 	struct stat status;
 
 	if (place < 0 || fstat(place, &status) || !S_ISREG(status.st_mode))
@@ -63,9 +64,8 @@ static void try_path(struct search *search, int root_fd, const char *path)
 		if (search->seen[i].st_dev == status.st_dev &&
 		    search->seen[i].st_ino == status.st_ino)
 			return;
-	snprintf(again, sizeof(again), "/proc/self/fd/%d", place);
 
-	cleanup(close_fd) int fd = open(again, O_RDONLY | O_NONBLOCK | O_CLOEXEC);
+	cleanup(close_fd) int fd = descriptor_open_for_reading(place);
 
 	if (fd < 0 || pread(fd, magic, SELFMAG, 0) != SELFMAG ||
 	    memcmp(magic, ELFMAG, SELFMAG) != 0)

@@ -6,17 +6,15 @@
 #include <glib.h>
 #include <inttypes.h>
 #include <linux/fs.h>
-#include <linux/mount.h>
 #include <string.h>
 #include <sys/auxv.h>
 #include <sys/ioctl.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
-#include <sys/syscall.h>
-#include <sys/sysmacros.h>
 
 #include "base/cleanup.h"
 #include "base/clock.h"
+#include "base/descriptors.h"
 
 #define DELETED " (deleted)"
 
@@ -69,25 +67,6 @@ static bool was_born_after(const struct statx *status, uint64_t time_ns)
 }
 
 /*
- * An open file keeps its mount busy, and the job's umount would fail. One opened through a copy of
- * the mount does not. That takes CAP_SYS_ADMIN, and a mount of our own namespace.
- */
-static int open_for_reading(int place, const struct statx *status)
-{
-	struct stat root;
-	bool is_permanent = !stat("/", &root) &&
-			    root.st_dev == makedev(status->stx_dev_major, status->stx_dev_minor);
-	cleanup(close_fd) int copy =
-		is_permanent ? -1
-			     : syscall(SYS_open_tree, place, "",
-				       AT_EMPTY_PATH | OPEN_TREE_CLONE | OPEN_TREE_CLOEXEC);
-	g_autofree char *path = g_strdup_printf("/proc/self/fd/%d", copy < 0 ? place : copy);
-	int fd = open(path, O_RDONLY | O_NONBLOCK | O_CLOEXEC);
-
-	return fd < 0 ? -errno : fd;
-}
-
-/*
  * Devices are not compared, nor an inode's high bits: btrfs and overlayfs report other ones than
  * the mapping has. A deleted file's inode number is soon used again, but not while it is mapped.
  */
@@ -101,7 +80,7 @@ static int open_if_same(const char *path, const struct mapping_event *event, boo
 	if (!S_ISREG(status.stx_mode) || (uint32_t)status.stx_ino != (uint32_t)event->file.inode)
 		return -ESTALE;
 
-	cleanup(close_fd) int fd = open_for_reading(place, &status);
+	cleanup(close_fd) int fd = descriptor_open_for_reading(place);
 	long generation = 0;
 
 	if (fd < 0)

@@ -21,6 +21,7 @@
 #include "stack.h"
 
 #define AGENT_COLLECTOR_VARIABLE "RANKFLAME_COLLECTOR"
+#define AGENT_LAYERS_VARIABLE "OPENCL_LAYERS"
 #define AGENT_SOCKET_TYPE (SOCK_SEQPACKET | SOCK_NONBLOCK | SOCK_CLOEXEC)
 /* Changes with anything in this file, stack.h or unwind_table.h. */
 #define AGENT_PROTOCOL 1

@@ -79,6 +79,7 @@ struct unwind_row {
 };
 
 #define UNWIND_POOL_WORDS (4U << 20)
+#define UNWIND_POOL_BYTES (UNWIND_POOL_WORDS * sizeof(__u64))
 #define UNWIND_BUCKET_BITS 10
 #define UNWIND_RULE_WORDS 3
 

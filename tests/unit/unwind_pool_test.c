@@ -12,7 +12,6 @@
 
 #define PARTS 64
 #define PART_WORDS ((UNWIND_POOL_WORDS - 1) / PARTS)
-#define POOL_BYTES (UNWIND_POOL_WORDS * sizeof(uint64_t))
 
 static void freed_room_is_joined_and_used_again_only_later(void **state G_GNUC_UNUSED)
 {
@@ -46,17 +45,17 @@ static void the_shared_copy_follows_the_pool_and_is_sealed(void **state G_GNUC_U
 	struct unwind_pool *pool = unwind_pool_new(words);
 	uint32_t early = unwind_pool_add(pool, &(uint64_t){ 11 }, 1);
 	int fd = unwind_pool_share(pool);
-	uint64_t *copy = mmap(NULL, POOL_BYTES, PROT_READ, MAP_SHARED, fd, 0);
+	uint64_t *copy = mmap(NULL, UNWIND_POOL_BYTES, PROT_READ, MAP_SHARED, fd, 0);
 	uint32_t late = unwind_pool_add(pool, &(uint64_t){ 22 }, 1);
 
 	assert_ptr_not_equal(copy, MAP_FAILED);
 	assert_int_equal(copy[early], 11);
 	assert_int_equal(copy[late], 22);
-	assert_int_equal(mprotect(copy, POOL_BYTES, PROT_WRITE), -1);
-	assert_ptr_equal(mmap(NULL, POOL_BYTES, PROT_WRITE, MAP_SHARED, fd, 0), MAP_FAILED);
+	assert_int_equal(mprotect(copy, UNWIND_POOL_BYTES, PROT_WRITE), -1);
+	assert_ptr_equal(mmap(NULL, UNWIND_POOL_BYTES, PROT_WRITE, MAP_SHARED, fd, 0), MAP_FAILED);
 	assert_int_equal(write(fd, "x", 1), -1);
 	assert_int_equal(ftruncate(fd, 0), -1);
-	munmap(copy, POOL_BYTES);
+	munmap(copy, UNWIND_POOL_BYTES);
 	unwind_pool_free(pool);
 }
 

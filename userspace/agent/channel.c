@@ -10,7 +10,6 @@
 #include "base/clock.h"
 #include "fd_passing.h"
 
-#define POOL_SIZE (UNWIND_POOL_WORDS * sizeof(uint64_t))
 /* Out of the way of the numbers that the program expects, yet within a table's first 64. */
 #define LOWEST_SOCKET_FD 60
 #define POOL_REQUESTS_MAX 8
@@ -146,7 +145,7 @@ static bool is_whole_pool(int fd)
 	struct stat status;
 
 	return seals >= 0 && (seals & F_SEAL_SHRINK) && fstat(fd, &status) == 0 &&
-	       (size_t)status.st_size >= POOL_SIZE;
+	       (size_t)status.st_size >= UNWIND_POOL_BYTES;
 }
 
 static void receive_pool(void)
@@ -163,7 +162,7 @@ static void receive_pool(void)
 		return;
 	}
 	if (fds[0] >= 0 && is_whole_pool(fds[0]))
-		pool = map_shared(fds[0], POOL_SIZE, PROT_READ);
+		pool = map_shared(fds[0], UNWIND_POOL_BYTES, PROT_READ);
 	for (int i = 0; i < PASSED_FDS_MAX; i++)
 		close_fd(&fds[i]);
 }

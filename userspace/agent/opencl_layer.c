@@ -5,7 +5,6 @@
 
 #include "agent/opencl.h"
 
-#define LAYERS_VARIABLE "OPENCL_LAYERS"
 #define DISPATCH_ENTRIES (sizeof(cl_icd_dispatch) / sizeof(void *))
 
 cl_icd_dispatch opencl_next;
@@ -54,14 +53,14 @@ static void keep_loaded(const void *address)
  */
 static void stay_in_environment(void)
 {
-	const char *layers = getenv(LAYERS_VARIABLE);
+	const char *layers = getenv(AGENT_LAYERS_VARIABLE);
 	char *repaired;
 	Dl_info self;
 
 	if (!layers || !dladdr(&hooks, &self) || strstr(layers, self.dli_fname) ||
 	    asprintf(&repaired, "%s:%s", layers, self.dli_fname) < 0)
 		return;
-	setenv(LAYERS_VARIABLE, repaired, 1);
+	setenv(AGENT_LAYERS_VARIABLE, repaired, 1);
 	free(repaired);
 }
 

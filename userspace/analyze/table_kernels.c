@@ -1,4 +1,5 @@
 /* table_kernels.c - a row for each rank, device, GPU kernel and launch shape. */
+#include "analyze/gpu_columns.h"
 #include "analyze/gpu_work.h"
 #include "analyze/table.h"
 
@@ -14,13 +15,7 @@ static const struct column columns[] = {
 	{ "min_ns", CELL_NANOSECONDS, "min" },
 	{ "max_ns", CELL_NANOSECONDS, "max" },
 	{ "queued_ns", CELL_NANOSECONDS, "queued" },
-	{ "timing", CELL_TEXT, NULL },
-	{ "failed_calls", CELL_COUNT, "failed" },
-	{ "untimed_calls", CELL_COUNT, "untimed" },
-	{ "host", CELL_TEXT, NULL },
-	{ "pid", CELL_NUMBER, NULL },
-	{ "job", CELL_TEXT, NULL },
-	{ "world", CELL_TEXT, NULL },
+	GPU_CLOSING_COLUMNS,
 };
 
 static void add_row(struct table *table, const struct rank *rank, const struct gpu_work *work)
@@ -33,11 +28,7 @@ static void add_row(struct table *table, const struct rank *rank, const struct g
 		  number_cell(work->calls), cell_if(is_timed, work->total_ns),
 		  cell_if(is_timed, work->total_ns / MAX(work->timed_calls, 1)),
 		  cell_if(has_extremes, work->min_ns), cell_if(has_extremes, work->max_ns),
-		  cell_if(work->queued_calls > 0, work->queued_ns),
-		  text_cell(gpu_work_timing(work)), number_cell(work->failed_calls),
-		  number_cell(work->calls - work->timed_calls),
-		  text_cell(rank->application->node->host), id_cell(rank->application->pid),
-		  text_cell(rank->job), text_cell(rank->world));
+		  cell_if(work->queued_calls > 0, work->queued_ns), GPU_CLOSING_CELLS(rank, work));
 }
 
 static void add_rank(struct table *table, const struct profile *profile, const struct rank *rank)

@@ -1,4 +1,5 @@
 /* table_transfers.c - a row for each rank, device and direction in which buffers were copied. */
+#include "analyze/gpu_columns.h"
 #include "analyze/gpu_work.h"
 #include "analyze/table.h"
 
@@ -9,23 +10,14 @@ static const struct column columns[] = {
 	{ "calls", CELL_COUNT, NULL },
 	{ "bytes", CELL_BYTES, NULL },
 	{ "total_ns", CELL_NANOSECONDS, "total" },
-	{ "timing", CELL_TEXT, NULL },
-	{ "failed_calls", CELL_COUNT, "failed" },
-	{ "untimed_calls", CELL_COUNT, "untimed" },
-	{ "host", CELL_TEXT, NULL },
-	{ "pid", CELL_NUMBER, NULL },
-	{ "job", CELL_TEXT, NULL },
-	{ "world", CELL_TEXT, NULL },
+	GPU_CLOSING_COLUMNS,
 };
 
 static void add_row(struct table *table, const struct rank *rank, const struct gpu_work *work)
 {
 	table_add(table, id_cell(rank->number), text_cell(work->device), text_cell(work->direction),
 		  number_cell(work->calls), number_cell(work->bytes),
-		  cell_if(work->timed_calls > 0, work->total_ns), text_cell(gpu_work_timing(work)),
-		  number_cell(work->failed_calls), number_cell(work->calls - work->timed_calls),
-		  text_cell(rank->application->node->host), id_cell(rank->application->pid),
-		  text_cell(rank->job), text_cell(rank->world));
+		  cell_if(work->timed_calls > 0, work->total_ns), GPU_CLOSING_CELLS(rank, work));
 }
 
 struct table *transfers_table(const struct profile *profile)

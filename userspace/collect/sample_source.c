@@ -15,8 +15,6 @@
 #include "events.h"
 #include "sampler.skel.h"
 
-#define POOL_BYTES (UNWIND_POOL_WORDS * sizeof(uint64_t))
-
 struct sample_source {
 	struct source source;
 	struct recording *recording;
@@ -38,7 +36,7 @@ int sampler_load(struct sampler *sampler, struct error *err)
 		return bpf_explain(err, -errno, "load the BPF sampler");
 	sampler->targets_fd = bpf_map__fd(sampler->bpf->maps.targets);
 
-	void *words = mmap(NULL, POOL_BYTES, PROT_READ | PROT_WRITE, MAP_SHARED,
+	void *words = mmap(NULL, UNWIND_POOL_BYTES, PROT_READ | PROT_WRITE, MAP_SHARED,
 			   bpf_map__fd(sampler->bpf->maps.unwind_pool), 0);
 
 	if (words == MAP_FAILED)
@@ -50,7 +48,7 @@ int sampler_load(struct sampler *sampler, struct error *err)
 void sampler_unload(struct sampler *sampler)
 {
 	if (sampler->pool_words)
-		munmap(sampler->pool_words, POOL_BYTES);
+		munmap(sampler->pool_words, UNWIND_POOL_BYTES);
 	sampler_bpf__destroy(sampler->bpf);
 	*sampler = (struct sampler){ 0 };
 }

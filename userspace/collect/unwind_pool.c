@@ -9,7 +9,6 @@
 #include "base/cleanup.h"
 #include "base/clock.h"
 
-#define POOL_BYTES (UNWIND_POOL_WORDS * sizeof(uint64_t))
 #define QUARANTINE_NS NS_PER_S
 
 struct extent {
@@ -43,7 +42,7 @@ void unwind_pool_free(struct unwind_pool *pool)
 	if (!pool)
 		return;
 	if (pool->shared_words)
-		munmap(pool->shared_words, POOL_BYTES);
+		munmap(pool->shared_words, UNWIND_POOL_BYTES);
 	close_fd(&pool->shared_fd);
 	g_queue_clear_full(&pool->quarantine, g_free);
 	g_array_unref(pool->vacant);
@@ -137,10 +136,10 @@ int unwind_pool_share(struct unwind_pool *pool)
 	cleanup(close_fd) int fd =
 		memfd_create("rankflame-unwind", MFD_CLOEXEC | MFD_ALLOW_SEALING);
 
-	if (fd < 0 || ftruncate(fd, POOL_BYTES))
+	if (fd < 0 || ftruncate(fd, UNWIND_POOL_BYTES))
 		return -errno;
 
-	uint64_t *words = mmap(NULL, POOL_BYTES, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
+	uint64_t *words = mmap(NULL, UNWIND_POOL_BYTES, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
 
 	if (words == MAP_FAILED)
 		return -errno;
@@ -148,7 +147,7 @@ int unwind_pool_share(struct unwind_pool *pool)
 		  F_SEAL_SHRINK | F_SEAL_GROW | F_SEAL_FUTURE_WRITE | F_SEAL_SEAL)) {
 		int code = -errno;
 
-		munmap(words, POOL_BYTES);
+		munmap(words, UNWIND_POOL_BYTES);
 		return code;
 	}
 	memcpy(words, pool->words, pool->highest_end * sizeof(uint64_t));

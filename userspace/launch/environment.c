@@ -12,8 +12,6 @@
 #include "base/text.h"
 #include "collect/unseen.h"
 
-#define LAYERS_VARIABLE "OPENCL_LAYERS"
-
 static bool is_set_by_sudo(const char *name)
 {
 	static const char *const names[] = { "HOME", "USER", "USERNAME", "LOGNAME", "SHELL",
@@ -117,12 +115,12 @@ int environment_add_agent(char ***environment, const char *address, const struct
 			" beside %s: run make install, or pass --no-agent",
 			program ? program : "rankflame");
 
-	const char *others = g_environ_getenv(*environment, LAYERS_VARIABLE);
+	const char *others = g_environ_getenv(*environment, AGENT_LAYERS_VARIABLE);
 	g_autofree char *layers =
 		others && *others ? g_strjoin(":", others, agent, NULL) : g_strdup(agent);
 
 	if (!others || !strstr(others, AGENT_FILE_NAME))
-		*environment = g_environ_setenv(*environment, LAYERS_VARIABLE, layers, true);
+		*environment = g_environ_setenv(*environment, AGENT_LAYERS_VARIABLE, layers, true);
 	*environment = g_environ_setenv(*environment, AGENT_COLLECTOR_VARIABLE, address, true);
 	return 0;
 }

@@ -1,0 +1,25 @@
+/* gpu_columns.h - the columns with which every table of GPU work ends, and their cells. */
+#pragma once
+
+#include "analyze/gpu_work.h"
+#include "analyze/table.h"
+
+/* clang-format off */
+#define GPU_CLOSING_COLUMNS				\
+	{ "timing", CELL_TEXT, NULL },			\
+	{ "failed_calls", CELL_COUNT, "failed" },	\
+	{ "untimed_calls", CELL_COUNT, "untimed" },	\
+	{ "host", CELL_TEXT, NULL },			\
+	{ "pid", CELL_NUMBER, NULL },			\
+	{ "job", CELL_TEXT, NULL },			\
+	{ "world", CELL_TEXT, NULL }
+
+#define GPU_CLOSING_CELLS(rank, work)				\
+	text_cell(gpu_work_timing(work)),			\
+	number_cell((work)->failed_calls),			\
+	number_cell((work)->calls - (work)->timed_calls),	\
+	text_cell((rank)->application->node->host),		\
+	id_cell((rank)->application->pid),			\
+	text_cell((rank)->job),					\
+	text_cell((rank)->world)
+/* clang-format on */

@@ -11,7 +11,7 @@ PKG_CONFIG ?= pkg-config
 
 CFLAGS ?= -O2 -g
 WARNINGS := -Wall -Wextra -Werror -Wshadow -Wstrict-prototypes -Wmissing-prototypes
-PACKAGES := glib-2.0 libbpf libelf libdw sqlite3 libzstd zlib liblzma json-c
+PACKAGES := glib-2.0 libbpf libelf libdw sqlite3 libzstd zlib liblzma json-c libdrm libdrm_amdgpu
 PACKAGE_CFLAGS := $(patsubst -I%,-isystem %,$(shell $(PKG_CONFIG) --cflags $(PACKAGES) 2>/dev/null))
 C_FLAGS := -std=gnu11 -D_GNU_SOURCE -DRANKFLAME_VERSION='"$(VERSION)"' $(WARNINGS) \
 	-Iinclude -Iuserspace -isystem $(BUILD)/generated $(PACKAGE_CFLAGS) $(CPPFLAGS)

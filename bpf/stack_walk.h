@@ -30,6 +30,7 @@ struct {
 #define WALK_TRAILER_BYTES (STACK_MAX_KERNEL_FRAMES * sizeof(__u64) + sizeof(struct sample_slice))
 
 struct walk {
+	__u64 users;
 	struct unwind_state state;
 	union unwind_space space;
 	struct unwind_mapping mapping; /* of the last frame, and most often of the next */

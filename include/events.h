@@ -31,6 +31,10 @@ enum event_kind {
 	EVENT_FORK,
 	EVENT_EXEC,
 	EVENT_EXIT,
+	/* These come with a stack, as a sample does. */
+	EVENT_DRIVER_SUBMIT,
+	EVENT_LAUNCH,
+	EVENT_KIND_COUNT,
 };
 
 struct event_header {
@@ -40,7 +44,12 @@ struct event_header {
 	__u16 cpu;
 };
 
-/* Followed by the frames, the kernel frames and, if it has a slice, a struct sample_slice. */
+#define STACK_EVENT_DETAIL_BYTES 128
+
+/*
+ * Followed by the frames; then by a sample's kernel frames or another event's detail; then, if it
+ * has a slice, by a struct sample_slice.
+ */
 struct sample_event {
 	struct event_header header;
 	__u32 tid; /* as the thread sees it */
@@ -60,7 +69,7 @@ struct sample_slice {
 /* A slice's pages go ahead of their sample, with its header. A page not in memory is left out. */
 struct stack_page_event {
 	struct event_header header;
-	__u64 index;
+	__u32 index, event_kind;
 	__u8 bytes[STACK_PAGE_SIZE];
 };
 

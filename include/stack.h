@@ -23,6 +23,7 @@ enum stack_end {
 	STACK_UNREADABLE,
 	STACK_BAD_FRAME,
 	STACK_TOO_DEEP,
+	STACK_WALKER_BUSY, /* a probe preempted another in the middle of its walk */
 	/* Only the collector can tell these. */
 	STACK_SLICE_TOO_SHORT,
 	STACK_REMAPPED,

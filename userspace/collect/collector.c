@@ -176,6 +176,7 @@ static void end_recording(struct session *session, const char *interruption)
 	session->run.end_ns = now_ns();
 	session->run.state = interruption ? "interrupted" : "finished";
 	session->run.reason = interruption;
+	loop_stop(session->loop);
 	loop_round(session->loop);
 	note_survivors(session->recording);
 	store_put_run(session->store, &session->run);

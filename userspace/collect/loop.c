@@ -118,6 +118,13 @@ void loop_round(struct loop *loop)
 	naming_ask_for_symbols(recording->binaries);
 }
 
+void loop_stop(struct loop *loop)
+{
+	for (size_t i = 0; i < loop->source_count; i++)
+		if (loop->sources[i]->stop)
+			loop->sources[i]->stop(loop->sources[i]);
+}
+
 unsigned int loop_settle(struct loop *loop)
 {
 	struct recording *recording = loop->recording;

@@ -17,6 +17,9 @@ void loop_add_source(struct loop *loop, struct source *source);
 void loop_wait(struct loop *loop, int other_fd);
 void loop_round(struct loop *loop);
 
+/* Tells the sources that the next round is the last. */
+void loop_stop(struct loop *loop);
+
 /*
  * For when no more events will come: goes on finishing stacks and names, for a tenth of a second
  * at most. Returns how many files are left to read.

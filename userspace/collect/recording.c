@@ -9,6 +9,7 @@ struct recording *recording_new(const struct recording_parts *parts)
 
 	recording->store = parts->store;
 	recording->kernel_names = parts->kernel_names;
+	recording->is_attached = parts->is_attached;
 	recording->period_ns = NS_PER_S / parts->frequency_hz;
 	recording->catalog = catalog_new(parts->store);
 	recording->pool = unwind_pool_new(parts->pool_words);
@@ -33,6 +34,12 @@ void recording_free(struct recording *recording)
 	g_hash_table_unref(recording->losses);
 	g_hash_table_unref(recording->notes);
 	g_free(recording);
+}
+
+void recording_listen(struct recording *recording, enum event_kind kind,
+		      struct stack_listener listener)
+{
+	recording->listeners[kind] = listener;
 }
 
 void recording_count_loss(struct recording *recording, uint32_t process, enum loss loss,

@@ -10,9 +10,25 @@
 #include "collect/kernel_names.h"
 #include "collect/stacks.h"
 #include "collect/unwind_pool.h"
+#include "events.h"
 #include "process/process.h"
 #include "store/causes.h"
 #include "store/writer.h"
+
+/* What a BPF program sent with send_stack_event(). It lasts for the call. */
+struct stack_event {
+	uint64_t time_ns;
+	struct process *process;
+	uint32_t thread; /* its id in the store */
+	const void *detail;
+	const struct raw_stack *stack; /* for stacks_resolve() */
+};
+
+struct stack_listener {
+	void (*handler)(void *context, const struct stack_event *event);
+	void *context;
+	enum loss loss; /* counts the events of processes that are not known */
+};
 
 struct recording {
 	struct store_writer *store;
@@ -23,6 +39,8 @@ struct recording {
 	struct unwind_pool *pool;
 	const struct kernel_names *kernel_names;
 	GHashTable *losses, *notes;
+	struct stack_listener listeners[EVENT_KIND_COUNT];
+	bool is_attached;
 	uint64_t period_ns;	   /* what one sample stands for */
 	uint64_t tables_published; /* binaries->tables_settled when the walkers were last told */
 	uint64_t publications; /* counts the rounds in which a process's list may have changed */
@@ -35,10 +53,15 @@ struct recording_parts {
 	const struct kernel_names *kernel_names;
 	const struct identity *user;
 	unsigned int frequency_hz;
+	bool is_attached;
 };
 
 struct recording *recording_new(const struct recording_parts *parts);
 void recording_free(struct recording *recording);
+
+/* The handler gets the events of that kind in the timeline's order. */
+void recording_listen(struct recording *recording, enum event_kind kind,
+		      struct stack_listener listener);
 
 /* Adds to a running total. process is an id, or 0 if not known. */
 void recording_count_loss(struct recording *recording, uint32_t process, enum loss loss,

@@ -19,6 +19,7 @@ struct sample_source {
 	struct source source;
 	struct recording *recording;
 	struct sampler_bpf *bpf;
+	int64_t *slice_budget;
 	struct samples *samples;
 	struct ring rings[SAMPLE_RINGS_MAX];
 	int ring_fds[SAMPLE_RINGS_MAX];
@@ -28,6 +29,13 @@ struct sample_source {
 	uint64_t lost_of_others_seen;
 };
 
+static void *share(const struct bpf_map *map, size_t size)
+{
+	void *memory = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_SHARED, bpf_map__fd(map), 0);
+
+	return memory == MAP_FAILED ? NULL : memory;
+}
+
 int sampler_load(struct sampler *sampler, struct error *err)
 {
 	bpf_prepare();
@@ -35,20 +43,37 @@ int sampler_load(struct sampler *sampler, struct error *err)
 	if (!sampler->bpf)
 		return bpf_explain(err, -errno, "load the BPF sampler");
 	sampler->targets_fd = bpf_map__fd(sampler->bpf->maps.targets);
-
-	void *words = mmap(NULL, UNWIND_POOL_BYTES, PROT_READ | PROT_WRITE, MAP_SHARED,
-			   bpf_map__fd(sampler->bpf->maps.unwind_pool), 0);
-
-	if (words == MAP_FAILED)
+	if (!(sampler->pool_words = share(sampler->bpf->maps.unwind_pool, UNWIND_POOL_BYTES)) ||
+	    !(sampler->slice_budget = share(sampler->bpf->maps.slice_budget, sizeof(int64_t))))
 		return bpf_explain(err, -errno, "share the BPF sampler's tables");
-	sampler->pool_words = words;
 	return 0;
+}
+
+int sampler_share_maps(const struct sampler *sampler, struct bpf_object *object)
+{
+	const struct bpf_map *shared[] = { sampler->bpf->maps.targets,
+					   sampler->bpf->maps.unwind_pool,
+					   sampler->bpf->maps.spaces,
+					   sampler->bpf->maps.sample_rings,
+					   sampler->bpf->maps.slice_budget };
+	int code = 0;
+
+	for (size_t i = 0; i < G_N_ELEMENTS(shared) && !code; i++) {
+		struct bpf_map *map =
+			bpf_object__find_map_by_name(object, bpf_map__name(shared[i]));
+
+		if (map)
+			code = bpf_map__reuse_fd(map, bpf_map__fd(shared[i]));
+	}
+	return code;
 }
 
 void sampler_unload(struct sampler *sampler)
 {
 	if (sampler->pool_words)
 		munmap(sampler->pool_words, UNWIND_POOL_BYTES);
+	if (sampler->slice_budget)
+		munmap(sampler->slice_budget, sizeof(int64_t));
 	sampler_bpf__destroy(sampler->bpf);
 	*sampler = (struct sampler){ 0 };
 }
@@ -92,7 +117,7 @@ static void publish(struct source *base)
 	struct sample_source *source = (struct sample_source *)base;
 	const GPtrArray *current = source->recording->processes->current;
 
-	samples_refill_budget(source->samples, (int64_t *)&source->bpf->bss->slice_page_budget);
+	samples_refill_budget(source->samples, source->slice_budget);
 	if (!growth(&source->publications_seen, source->recording->publications))
 		return;
 	g_hash_table_foreach_remove(source->told, withdraw_if_ended, source);
@@ -207,6 +232,7 @@ int sample_source_open(struct recording *recording, const struct sampler *sample
 					  .close = close_source };
 	source->recording = recording;
 	source->bpf = sampler->bpf;
+	source->slice_budget = sampler->slice_budget;
 	source->samples = samples_new(recording);
 	source->told = g_hash_table_new_full(NULL, NULL, NULL, g_free);
 	source->lost_seen = g_hash_table_new(NULL, NULL);

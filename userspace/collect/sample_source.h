@@ -4,18 +4,23 @@
 #include "base/error.h"
 #include "collect/source.h"
 
+struct bpf_object;
 struct sampler_bpf;
 
 /* The sampler holds the unwind pool and the set of targets, so it is loaded before all else. */
 struct sampler {
 	struct sampler_bpf *bpf;
 	uint64_t *pool_words;
+	int64_t *slice_budget;
 	int targets_fd;
 };
 
 int sampler_load(struct sampler *sampler, struct error *err);
 /* Accepts a sampler of zeros. */
 void sampler_unload(struct sampler *sampler);
+
+/* For an object that is open and not yet loaded. Returns a negative errno on failure. */
+int sampler_share_maps(const struct sampler *sampler, struct bpf_object *object);
 
 /* The sampler runs on timers (cpu_timers.h) until they are closed. */
 int sample_source_open(struct recording *recording, const struct sampler *sampler,

@@ -22,7 +22,7 @@ struct slice_pages {
 struct samples {
 	struct recording *recording;
 	struct timeline *timeline; /* during a drain */
-	GHashTable *pages_by_cpu;
+	GHashTable *pages_by_walker;
 	uint64_t refilled_ns;
 	char joined[SAMPLE_MAX_BYTES + sizeof(struct slice_pages)];
 };
@@ -38,14 +38,14 @@ struct samples *samples_new(struct recording *recording)
 	struct samples *samples = g_new0(struct samples, 1);
 
 	samples->recording = recording;
-	samples->pages_by_cpu = g_hash_table_new_full(NULL, NULL, NULL, g_free);
+	samples->pages_by_walker = g_hash_table_new_full(NULL, NULL, NULL, g_free);
 	return samples;
 }
 
 void samples_free(struct samples *samples)
 {
 	if (samples)
-		g_hash_table_unref(samples->pages_by_cpu);
+		g_hash_table_unref(samples->pages_by_walker);
 	g_free(samples);
 }
 
@@ -66,7 +66,8 @@ static void put_record(void *context, const void *data, uint32_t stack)
 static size_t size_without_slice(const struct sample_event *event)
 {
 	return sizeof(*event) + event->frame_count * sizeof(struct stack_frame) +
-	       event->kernel_frame_count * sizeof(__u64);
+	       (event->header.kind == EVENT_SAMPLE ? event->kernel_frame_count * sizeof(__u64)
+						   : STACK_EVENT_DETAIL_BYTES);
 }
 
 /* A process whose fork or exec event was lost sends slices until it is taken up here. */
@@ -87,6 +88,7 @@ static void handle_sample(void *context, const void *data, size_t size)
 {
 	struct recording *recording = context;
 	const struct sample_event *event = data;
+	const struct stack_listener *listener = &recording->listeners[event->header.kind];
 	struct process *process = process_find(recording->processes, event->header.pid);
 	struct raw_stack raw = { .end = event->end,
 				 .frames = (const struct stack_frame *)(event + 1),
@@ -95,8 +97,7 @@ static void handle_sample(void *context, const void *data, size_t size)
 
 	raw.kernel_frames = (const __u64 *)(raw.frames + raw.frame_count);
 	if (size > size_without_slice(event)) {
-		const struct sample_slice *slice =
-			(const void *)(raw.kernel_frames + raw.kernel_frame_count);
+		const struct sample_slice *slice = data + size_without_slice(event);
 		const struct slice_pages *pages = (const void *)(slice + 1);
 
 		raw.resume = &slice->resume;
@@ -106,7 +107,9 @@ static void handle_sample(void *context, const void *data, size_t size)
 		process = catch_up(recording->processes, process, event->header.pid, slice->epoch);
 	}
 	if (!process) {
-		recording_count_loss(recording, 0, LOSS_SAMPLE_UNKNOWN_PROCESS, 1);
+		recording_count_loss(
+			recording, 0,
+			listener->handler ? listener->loss : LOSS_SAMPLE_UNKNOWN_PROCESS, 1);
 		return;
 	}
 
@@ -117,20 +120,35 @@ static void handle_sample(void *context, const void *data, size_t size)
 					 event->thread_name),
 	};
 
-	stacks_resolve(recording->stacks, process, &raw, put_record, recording, &note,
-		       sizeof(note));
+	if (listener->handler)
+		listener->handler(listener->context,
+				  &(struct stack_event){ note.time_ns, process, note.thread,
+							 raw.frames + raw.frame_count, &raw });
+	else if (event->header.kind == EVENT_SAMPLE)
+		stacks_resolve(recording->stacks, process, &raw, put_record, recording, &note,
+			       sizeof(note));
+}
+
+/* A CPU has a walker for each kind of event, and they can interrupt one another. */
+static void *walker_of(const struct event_header *header)
+{
+	uint32_t kind = header->kind == EVENT_STACK_PAGE
+				? ((const struct stack_page_event *)header)->event_kind
+				: header->kind;
+
+	return GUINT_TO_POINTER(header->cpu * EVENT_KIND_COUNT + kind);
 }
 
 static struct slice_pages *pages_of(struct samples *samples, const struct event_header *header)
 {
-	void *cpu = GUINT_TO_POINTER(header->cpu);
-	struct slice_pages *pages = g_hash_table_lookup(samples->pages_by_cpu, cpu);
+	struct slice_pages *pages =
+		g_hash_table_lookup(samples->pages_by_walker, walker_of(header));
 
 	if (!pages || pages->time_ns != header->time_ns) {
 		pages = g_new(struct slice_pages, 1);
 		pages->time_ns = header->time_ns;
 		pages->missing = UINT32_MAX;
-		g_hash_table_insert(samples->pages_by_cpu, cpu, pages);
+		g_hash_table_insert(samples->pages_by_walker, walker_of(header), pages);
 	}
 	return pages;
 }
@@ -144,7 +162,7 @@ static void add_sample_with_slice(struct samples *samples, const struct sample_e
 
 	memcpy(samples->joined, event, size);
 	memcpy(samples->joined + size, pages_of(samples, &event->header), pages_size);
-	g_hash_table_remove(samples->pages_by_cpu, GUINT_TO_POINTER(event->header.cpu));
+	g_hash_table_remove(samples->pages_by_walker, walker_of(&event->header));
 	timeline_add(samples->timeline, event->header.time_ns, handle_sample, samples->recording,
 		     samples->joined, size + pages_size);
 }

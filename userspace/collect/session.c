@@ -6,8 +6,11 @@
 #include "base/clock.h"
 #include "collect/agent_source.h"
 #include "collect/cpu_timers.h"
+#include "collect/device_source.h"
+#include "collect/driver_source.h"
 #include "collect/lifecycle_source.h"
 #include "collect/mapping_source.h"
+#include "collect/probe_source.h"
 
 static void *read_kernel_names(void *unused G_GNUC_UNUSED)
 {
@@ -62,6 +65,21 @@ static int open_store(struct session *session, const struct collector_options *o
 	return code;
 }
 
+static void open_gpu_sources(struct session *session)
+{
+	static struct source *(*const openers[])(const struct source_parts *) = {
+		driver_source_open, probe_source_open, device_source_open
+	};
+	struct source_parts parts = { session->recording, &session->sampler };
+
+	for (size_t i = 0; i < G_N_ELEMENTS(openers); i++) {
+		struct source *source = openers[i](&parts);
+
+		if (source)
+			loop_add_source(session->loop, source);
+	}
+}
+
 static int open_sources(struct session *session, const struct collector_options *options,
 			struct error *err)
 {
@@ -79,6 +97,7 @@ static int open_sources(struct session *session, const struct collector_options 
 				       err)))
 		return code;
 	loop_add_source(session->loop, source);
+	open_gpu_sources(session);
 	if (!options->agent_address)
 		return 0;
 	if ((code = agent_source_open(recording, options->agent_address, &source, err)))
@@ -98,7 +117,7 @@ int session_open(struct session *session, const struct collector_options *option
 		return code;
 	session->recording = recording_new(&(struct recording_parts){
 		session->store, session->sampler.pool_words, session->kernel_names, options->user,
-		options->frequency_hz });
+		options->frequency_hz, false });
 	session->loop = loop_new(session->recording);
 	if ((code = open_sources(session, options, err)))
 		return code;

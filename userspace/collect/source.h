@@ -6,6 +6,14 @@
 #include "collect/recording.h"
 #include "collect/timeline.h"
 
+struct sampler;
+
+/* Both outlive the source. */
+struct source_parts {
+	struct recording *recording;
+	const struct sampler *sampler;
+};
+
 /* A source embeds this as its first member. */
 struct source {
 	/* Readable when a drain should not wait for the timer; may be an epoll descriptor, or -1.
@@ -20,5 +28,7 @@ struct source {
 	void (*publish)(struct source *source);
 	/* Optional. Before each commit, the last one included: the time to report losses. */
 	void (*account)(struct source *source);
+	/* Optional. When the recording ends, before the last drain: let go of the job. */
+	void (*stop)(struct source *source);
 	void (*close)(struct source *source);
 };

@@ -145,6 +145,8 @@ static enum stack_end check_frames(struct stacks *stacks, struct walk *walk,
 		if (frame->mapping && frame->mapping != mapping->serial)
 			return STACK_REMAPPED;
 	}
+	if (raw->end == STACK_WALKER_BUSY)
+		return raw->end;
 	if (!mapping)
 		return raw->end == STACK_KERNEL_ONLY && walk->count ? raw->end : STACK_UNREADABLE;
 	if (raw->end != STACK_NO_TABLE)

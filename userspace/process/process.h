@@ -17,8 +17,9 @@ struct process {
 	pid_t pid;   /* in the collector's PID namespace */
 	/* Its mappings in the unwind pool, for its walkers. */
 	union unwind_space published;
-	/* These three outlast an exec. */
+	/* These outlast an exec. */
 	bool loaded_opencl_driver, loaded_agent, has_agent;
+	bool has_launches, has_driver_jobs; /* seen by the agent or probes, and by tracepoints */
 
 	uint64_t epoch; /* as in struct target; 0 in the middle of an exec */
 	struct address_space *space;

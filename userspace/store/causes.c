@@ -17,6 +17,8 @@ static const struct cause cuts[STACK_END_COUNT] = {
 	[STACK_TOO_DEEP] = { "too_deep",
 			     "they were deeper than " G_STRINGIFY(STACK_MAX_FRAMES) " frames",
 			     NULL },
+	[STACK_WALKER_BUSY] = { "walker_busy", "another thread's stack was being read on that CPU",
+				NULL },
 	[STACK_SLICE_TOO_SHORT] = { "slice_too_short",
 				    "they met new code and were too large to copy", NULL },
 	[STACK_REMAPPED] = { "remapped", "a library had just been replaced by another", NULL },
@@ -68,6 +70,10 @@ static const struct loss_cause losses[LOSS_COUNT] = {
 				     "record to another file system with -o" },
 				   "GPU events",
 				   false },
+	[LOSS_LAUNCH_EVENTS] = { { "launch_events", "the collector fell behind",
+				   "leave it some CPU time" },
+				 "kernel launches",
+				 false },
 };
 
 const struct cause *cut_cause(enum stack_end end)

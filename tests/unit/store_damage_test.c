@@ -160,7 +160,7 @@ static bool opens_whole_or_says_why(const char *path)
 		return false;
 	}
 	for (size_t id = 0; id < TABLE_COUNT; id++) {
-		g_autofree char *sql = schema_select_sql(&store_tables[id]);
+		g_autofree char *sql = schema_select_sql(&store_tables[id], store_version(db));
 
 		g_free(fixture_query(db, sql));
 	}
@@ -307,9 +307,9 @@ static void test_a_newer_log_is_refused(void **state)
 	g_autofree char *path = fixture_close(write_commits(*state));
 	g_autoptr(GByteArray) log = load(path);
 
-	log->data[sizeof(LOG_MAGIC)] = 2;
+	log->data[sizeof(LOG_MAGIC)] = 99;
 	save(path, log->data, log->len);
-	assert_refused(path, -ENOTSUP, "version 2, and this rankflame reads up to 1; upgrade");
+	assert_refused(path, -ENOTSUP, "version 99, and this rankflame reads up to 2; upgrade");
 }
 
 static void test_altered_stores(void **state)
@@ -319,7 +319,8 @@ static void test_altered_stores(void **state)
 		int code;
 		const char *words;
 	} cases[] = {
-		{ "PRAGMA user_version = 2; DROP TABLE totals", -ENOTSUP, "upgrade" },
+		{ "PRAGMA user_version = 99; DROP TABLE totals", -ENOTSUP, "upgrade" },
+		{ "DROP TABLE devices", -EBADMSG, "a table is missing" },
 		{ "PRAGMA user_version = 0", -EBADMSG, "no format version" },
 		{ "PRAGMA application_id = 7", -EBADMSG, "not a rankflame profile" },
 		{ "DELETE FROM run", -EBADMSG, "does not describe one run" },

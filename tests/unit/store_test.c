@@ -46,6 +46,12 @@ static void put_small_job(struct store_writer *writer)
 		writer, &(struct gpu_operation_row){ 3, "pocl", NULL, "64x32", NULL, "device" });
 	store_put_loss(writer, &(struct loss_row){ 0, "throttled", 1 });
 	store_put_note(writer, &(struct note_row){ AWKWARD });
+	store_put_node(writer, &(struct node_row){ "EPYC", 64, 128, INT64_C(1) << 38 });
+	store_put_user(writer, &(struct user_row){ 0, "root" });
+	store_put_device(writer, &(struct device_row){ 1, "0000:c1:00.0", "xe", AWKWARD, NONE });
+	store_put_device_reading(writer,
+				 &(struct device_reading_row){ 1, 1000, 0, NONE, 900, NONE });
+	store_put_device_use(writer, &(struct device_use_row){ 1, 1, NONE, 4096, 0 });
 	for (size_t i = 0; i < G_N_ELEMENTS(records); i++)
 		store_put_record(writer, 1, &records[i]);
 	store_writer_commit(writer);
@@ -59,6 +65,9 @@ static void put_small_job(struct store_writer *writer)
 	store_put_source_line(writer, &(struct source_line_row){ 2, 1, 4, 1, 12 });
 	store_put_loss(writer, &(struct loss_row){ 0, "throttled", 5 });
 	store_put_note(writer, &(struct note_row){ AWKWARD });
+	store_put_device_reading(
+		writer, &(struct device_reading_row){ 1, 1000 + NS_PER_S, 80, 4096, NONE, 250500 });
+	store_put_device_use(writer, &(struct device_use_row){ 1, 1, NS_PER_S / 4, 8192, 1 });
 }
 
 static void assert_small_job(const char *path)
@@ -85,6 +94,12 @@ static void assert_small_job(const char *path)
 	assert_query(db, "SELECT * FROM losses", "0|throttled|5");
 	assert_query(db, "SELECT * FROM notes", AWKWARD);
 	assert_query(db, "SELECT * FROM gaps", "");
+	assert_query(db, "SELECT * FROM node", "EPYC|64|128|274877906944");
+	assert_query(db, "SELECT * FROM users", "0|root");
+	assert_query(db, "SELECT * FROM devices", "1|0000:c1:00.0|xe|" AWKWARD "|NULL");
+	assert_query(db, "SELECT * FROM device_readings",
+		     "1|1000|0|NULL|900|NULL\n1|1000001000|80|4096|NULL|250500");
+	assert_query(db, "SELECT * FROM device_uses", "1|1|250000000|8192|1");
 	assert_query(db, "SELECT id, process, first_ns, last_ns, resolution_ns FROM blocks",
 		     "1|1|10|715|0");
 	assert_query(db, "SELECT * FROM totals",
@@ -126,7 +141,7 @@ static void test_views_answer_in_plain_sqlite(void **state)
 
 	assert_int_equal(sqlite3_open_v2(path, &db, SQLITE_OPEN_READONLY, NULL), SQLITE_OK);
 	assert_query(db, "PRAGMA application_id", "1382762092");
-	assert_query(db, "PRAGMA user_version", "1");
+	assert_query(db, "PRAGMA user_version", "2");
 	assert_query(db,
 		     "SELECT job, world, rank, process, pid, function, module, samples, self_s "
 		     "FROM samples_by_function ORDER BY self_s",
@@ -143,6 +158,16 @@ static void test_views_answer_in_plain_sqlite(void **state)
 		     "SELECT depth, function, module, file_offset > 0, is_mpi, cut "
 		     "FROM stack_frames WHERE stack = 2 ORDER BY depth",
 		     "0|MPI_Wait|/bin/lmp|1|1|NULL\n1|main|/bin/lmp|0|0|NULL");
+	assert_query(db, "SELECT uid, user, job, samples, cpu_s FROM samples_by_user",
+		     "0|root|88|4|3.5");
+	assert_query(db,
+		     "SELECT rank, address, device, busy_s, peak_memory_bytes, has_unseen_kernels "
+		     "FROM gpu_by_process",
+		     "0|0000:c1:00.0|" AWKWARD "|0.25|8192|1");
+	assert_query(db,
+		     "SELECT address, time_s, load_pct, memory_bytes, clock_mhz, power_w "
+		     "FROM gpu_over_time ORDER BY time_s",
+		     "0000:c1:00.0|0.0|0|NULL|900|NULL\n0000:c1:00.0|1.0|80|4096|NULL|250.5");
 }
 
 static uint64_t random_bits(GRand *random, int most)

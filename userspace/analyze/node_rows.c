@@ -36,16 +36,6 @@ static GArray **array_of(struct node_rows *rows, const struct source *source)
 	return (GArray **)((char *)rows + source->array);
 }
 
-static char *sorted_query(const struct schema_table *table)
-{
-	g_autofree char *select = schema_select_sql(table);
-	GString *query = g_string_new(select);
-
-	for (size_t i = 1; i <= table->key_count; i++)
-		g_string_append_printf(query, "%s %zu", i == 1 ? " ORDER BY" : ",", i);
-	return g_string_free(query, false);
-}
-
 static void read_cell(sqlite3_stmt *query, int index, const struct schema_column *column, char *row,
 		      struct profile *profile)
 {
@@ -66,7 +56,7 @@ static int read_table(sqlite3 *db, const struct source *source, GArray *rows,
 {
 	const struct schema_table *table = &store_tables[source->table];
 	size_t column_count = schema_column_count(table);
-	g_autofree char *sql = sorted_query(table);
+	g_autofree char *sql = schema_select_sql(table, store_version(db));
 	g_autoptr(sqlite3_stmt) query = NULL;
 	int code = sqlite3_prepare_v2(db, sql, -1, &query, NULL);
 

@@ -61,9 +61,17 @@ static int distrust(sqlite3 *db)
 			    NULL, NULL, NULL);
 }
 
-static bool has_table(sqlite3 *db, const struct schema_table *table)
+int64_t store_version(sqlite3 *db)
 {
-	g_autofree char *sql = schema_select_sql(table);
+	int64_t version;
+
+	database_query_integer(db, "PRAGMA user_version", &version);
+	return version;
+}
+
+static bool has_table(sqlite3 *db, const struct schema_table *table, int64_t version)
+{
+	g_autofree char *sql = schema_select_sql(table, version);
 	g_autoptr(sqlite3_stmt) query = NULL;
 
 	/* The first call is for SQLite before 3.38, where a disabled view can still be read. */
@@ -82,12 +90,12 @@ static bool pages_are_sound(sqlite3 *db)
 }
 
 /* Damage is found here, so that no figure is ever made from half a store. */
-static int check_content(sqlite3 *db, const char *path, struct error *err)
+static int check_content(sqlite3 *db, int64_t version, const char *path, struct error *err)
 {
 	int64_t runs;
 
 	for (size_t id = 0; id < TABLE_COUNT; id++)
-		if (!has_table(db, &store_tables[id]))
+		if (store_tables[id].since <= version && !has_table(db, &store_tables[id], version))
 			return fail_damaged(err, path, "a table is missing or unreadable");
 	if (!pages_are_sound(db))
 		return fail_damaged(err, path, "some of its pages are malformed");
@@ -108,7 +116,7 @@ static int check_sealed(sqlite3 *db, const char *path, struct error *err)
 
 	int status = check_version(version, path, err);
 
-	return status ? status : check_content(db, path, err);
+	return status ? status : check_content(db, version, path, err);
 }
 
 static int open_sealed(const char *path, off_t size, sqlite3 **db, struct error *err)

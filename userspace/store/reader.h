@@ -16,7 +16,7 @@
 #include "base/error.h"
 #include "store/rows.h"
 
-#define STORE_FORMAT_VERSION 1
+#define STORE_FORMAT_VERSION 2
 
 /* What a file's name says, which is all there is to know of a damaged one. */
 struct store_file {
@@ -33,6 +33,9 @@ void store_file_free(void *file);
 
 /* An unfinished log is sealed into a private copy. The caller calls sqlite3_close(). */
 int store_open(const char *path, sqlite3 **db, struct error *err);
+
+/* Of an open store. */
+int64_t store_version(sqlite3 *db);
 
 /* Appends the struct records in one row of blocks. */
 int store_decode_block(const void *data, size_t size, GArray *records, struct error *err);

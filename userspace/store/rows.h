@@ -14,7 +14,7 @@
 struct run_row {
 	const char *id; /* the same on every node; later runs sort later */
 	const char *host;
-	const char *command;
+	const char *command; /* or the options that said what to attach to: "--pid 4711" */
 	const char *version; /* of the rankflame that recorded it */
 	const char *sampler; /* "bpf" */
 	int64_t frequency_hz;
@@ -22,7 +22,8 @@ struct run_row {
 	int64_t end_ns; /* sealing fills in a missing one from the last commit */
 	const char
 		*state; /* "recording", "finished" or "interrupted"; never the first once sealed */
-	const char *reason; /* why it was interrupted, as a phrase */
+	const char *reason;  /* why it was interrupted, as a phrase */
+	int64_t is_attached; /* its processes may have begun before it, and may outlive it */
 };
 
 /* Table processes, by id. It outlasts exec, and describes the last program. */
@@ -38,7 +39,7 @@ struct process_row {
 	const char *launcher; /* whose variables gave the rank */
 	int64_t rank, local_rank, world_size;
 	int64_t is_launcher;
-	int64_t start_ns, end_ns;
+	int64_t start_ns, end_ns; /* its own start; no end if it outlived the recording */
 	int64_t exit_code, exit_signal;
 };
 
@@ -97,8 +98,12 @@ struct gpu_operation_row {
 	const char *direction;	  /* of a transfer: "host_to_device" and so on; NULL for a kernel */
 	const char *global_items; /* "64x32" */
 	const char *group_items;  /* NULL if the runtime chose */
-	const char *timing;	  /* where its times come from: "device" */
+	const char *timing;	  /* one of the following */
 };
+
+#define TIMING_DEVICE "device" /* a runtime's operation, which the device timed */
+#define TIMING_DRIVER "driver" /* a batch on a ring, which its location is named after */
+#define TIMING_NONE "none"     /* a runtime's operation that was only counted */
 
 /* Table stacks, by id: a tree in which each node is the stack that ends there. */
 struct stack_row {
@@ -118,6 +123,48 @@ struct loss_row {
 /* Table notes, by text: a sentence on something out of sight, with the way to see it. */
 struct note_row {
 	const char *text;
+};
+
+/* Table node: one row. */
+struct node_row {
+	const char *cpu; /* the model's name */
+	int64_t cores;	 /* online; a core's hardware threads count once */
+	int64_t cpus;	 /* online hardware threads */
+	int64_t memory_bytes;
+};
+
+/* Table users, by uid. */
+struct user_row {
+	int64_t uid;
+	const char *name;
+};
+
+/* Table devices, by id: the node's GPUs, used or not. */
+struct device_row {
+	int64_t id;
+	const char *address; /* on the PCI bus: "0000:c1:00.0" */
+	const char *driver;
+	const char *name;
+	int64_t memory_bytes;
+};
+
+/* Table device_readings, by device and time: the whole device, whoever uses it. */
+struct device_reading_row {
+	int64_t device;
+	int64_t time_ns;
+	int64_t load_pct; /* 0 to 100 */
+	int64_t memory_bytes;
+	int64_t clock_mhz;
+	int64_t power_mw;
+};
+
+/* Table device_uses, by device and process: running totals since the recording began. */
+struct device_use_row {
+	int64_t device; /* 0 if not known, and stored as 0 */
+	int64_t process;
+	int64_t busy_ns; /* as the driver accounts for it */
+	int64_t peak_memory_bytes;
+	int64_t has_unseen_kernels; /* it may have run kernels there that no record shows */
 };
 
 /* These numbers are stored. */

@@ -3,10 +3,11 @@
 #include <glib.h>
 
 /* clang-format off */
-#define INTEGER(row, field) { #field, COLUMN_INTEGER, offsetof(struct row, field) }
-#define ID(row, field) { #field, COLUMN_ID, offsetof(struct row, field) }
-#define TEXT(row, field) { #field, COLUMN_TEXT, offsetof(struct row, field) }
-#define BLOB(row, field) { #field, COLUMN_BLOB, offsetof(struct row, field) }
+#define INTEGER(row, field) { #field, COLUMN_INTEGER, offsetof(struct row, field), 1 }
+#define ID(row, field) { #field, COLUMN_ID, offsetof(struct row, field), 1 }
+#define TEXT(row, field) { #field, COLUMN_TEXT, offsetof(struct row, field), 1 }
+#define LATER_INTEGER(row, field, since) { #field, COLUMN_INTEGER, offsetof(struct row, field), since }
+#define BLOB(row, field) { #field, COLUMN_BLOB, offsetof(struct row, field), 1 }
 
 const struct schema_table store_tables[TABLE_COUNT] = {
 	[TABLE_RUN] = { "run", 1, {
@@ -20,7 +21,8 @@ const struct schema_table store_tables[TABLE_COUNT] = {
 		INTEGER(run_row, end_ns),
 		TEXT(run_row, state),
 		TEXT(run_row, reason),
-	} },
+		LATER_INTEGER(run_row, is_attached, 2),
+	}, 1 },
 	[TABLE_PROCESSES] = { "processes", 1, {
 		INTEGER(process_row, id),
 		ID(process_row, parent),
@@ -39,43 +41,43 @@ const struct schema_table store_tables[TABLE_COUNT] = {
 		INTEGER(process_row, end_ns),
 		INTEGER(process_row, exit_code),
 		INTEGER(process_row, exit_signal),
-	} },
+	}, 1 },
 	[TABLE_THREADS] = { "threads", 1, {
 		INTEGER(thread_row, id),
 		ID(thread_row, process),
 		INTEGER(thread_row, tid),
 		TEXT(thread_row, name),
-	} },
+	}, 1 },
 	[TABLE_MODULES] = { "modules", 1, {
 		INTEGER(module_row, id),
 		TEXT(module_row, kind),
 		TEXT(module_row, path),
 		TEXT(module_row, build_id),
 		TEXT(module_row, problem),
-	} },
+	}, 1 },
 	[TABLE_FUNCTIONS] = { "functions", 1, {
 		INTEGER(function_row, id),
 		ID(function_row, module),
 		TEXT(function_row, name),
 		INTEGER(function_row, is_mpi),
-	} },
+	}, 1 },
 	[TABLE_LOCATIONS] = { "locations", 1, {
 		INTEGER(location_row, id),
 		ID(location_row, module),
 		INTEGER(location_row, file_offset),
 		ID(location_row, function),
-	} },
+	}, 1 },
 	[TABLE_SOURCE_FILES] = { "source_files", 1, {
 		INTEGER(source_file_row, id),
 		TEXT(source_file_row, path),
-	} },
+	}, 1 },
 	[TABLE_SOURCE_LINES] = { "source_lines", 2, {
 		INTEGER(source_line_row, location),
 		INTEGER(source_line_row, depth),
 		ID(source_line_row, function),
 		ID(source_line_row, file),
 		INTEGER(source_line_row, line),
-	} },
+	}, 1 },
 	[TABLE_GPU_OPERATIONS] = { "gpu_operations", 1, {
 		INTEGER(gpu_operation_row, location),
 		TEXT(gpu_operation_row, device),
@@ -83,33 +85,33 @@ const struct schema_table store_tables[TABLE_COUNT] = {
 		TEXT(gpu_operation_row, global_items),
 		TEXT(gpu_operation_row, group_items),
 		TEXT(gpu_operation_row, timing),
-	} },
+	}, 1 },
 	[TABLE_STACKS] = { "stacks", 1, {
 		INTEGER(stack_row, id),
 		ID(stack_row, parent),
 		ID(stack_row, location),
 		TEXT(stack_row, cut),
-	} },
+	}, 1 },
 	[TABLE_LOSSES] = { "losses", 2, {
 		INTEGER(loss_row, process),
 		TEXT(loss_row, cause),
 		INTEGER(loss_row, count),
-	} },
+	}, 1 },
 	[TABLE_NOTES] = { "notes", 1, {
 		TEXT(note_row, text),
-	} },
+	}, 1 },
 	[TABLE_ANCHORS] = { "anchors", 1, {
 		INTEGER(anchor_row, monotonic_ns),
 		INTEGER(anchor_row, raw_ns),
 		INTEGER(anchor_row, boot_ns),
 		INTEGER(anchor_row, real_ns),
 		INTEGER(anchor_row, ntp_error_ns),
-	} },
+	}, 1 },
 	[TABLE_GAPS] = { "gaps", 1, {
 		INTEGER(gap_row, start_ns),
 		INTEGER(gap_row, end_ns),
 		TEXT(gap_row, reason),
-	} },
+	}, 1 },
 	[TABLE_BLOCKS] = { "blocks", 1, {
 		INTEGER(block_row, id),
 		ID(block_row, process),
@@ -118,7 +120,7 @@ const struct schema_table store_tables[TABLE_COUNT] = {
 		INTEGER(block_row, resolution_ns),
 		INTEGER(block_row, record_count),
 		BLOB(block_row, data),
-	} },
+	}, 1 },
 	[TABLE_TOTALS] = { "totals", 3, {
 		INTEGER(total_row, thread),
 		INTEGER(total_row, stack),
@@ -127,7 +129,39 @@ const struct schema_table store_tables[TABLE_COUNT] = {
 		INTEGER(total_row, weight),
 		INTEGER(total_row, min_weight),
 		INTEGER(total_row, max_weight),
-	} },
+	}, 1 },
+	[TABLE_NODE] = { "node", 1, {
+		TEXT(node_row, cpu),
+		INTEGER(node_row, cores),
+		INTEGER(node_row, cpus),
+		INTEGER(node_row, memory_bytes),
+	}, 2 },
+	[TABLE_USERS] = { "users", 1, {
+		INTEGER(user_row, uid),
+		TEXT(user_row, name),
+	}, 2 },
+	[TABLE_DEVICES] = { "devices", 1, {
+		INTEGER(device_row, id),
+		TEXT(device_row, address),
+		TEXT(device_row, driver),
+		TEXT(device_row, name),
+		INTEGER(device_row, memory_bytes),
+	}, 2 },
+	[TABLE_DEVICE_READINGS] = { "device_readings", 2, {
+		INTEGER(device_reading_row, device),
+		INTEGER(device_reading_row, time_ns),
+		INTEGER(device_reading_row, load_pct),
+		INTEGER(device_reading_row, memory_bytes),
+		INTEGER(device_reading_row, clock_mhz),
+		INTEGER(device_reading_row, power_mw),
+	}, 2 },
+	[TABLE_DEVICE_USES] = { "device_uses", 2, {
+		INTEGER(device_use_row, device),
+		INTEGER(device_use_row, process),
+		INTEGER(device_use_row, busy_ns),
+		INTEGER(device_use_row, peak_memory_bytes),
+		INTEGER(device_use_row, has_unseen_kernels),
+	}, 2 },
 };
 /* clang-format on */
 
@@ -179,11 +213,22 @@ char *schema_insert_sql(const struct schema_table *table)
 	return g_string_free(sql, false);
 }
 
-char *schema_select_sql(const struct schema_table *table)
+char *schema_select_sql(const struct schema_table *table, int64_t version)
 {
 	GString *sql = g_string_new("SELECT ");
 
-	append_names(sql, table, schema_column_count(table));
-	g_string_append_printf(sql, " FROM %s", table->name);
+	for (size_t i = 0; i < schema_column_count(table); i++) {
+		const struct schema_column *column = &table->columns[i];
+
+		g_string_append_printf(sql, "%s%s", i ? ", " : "",
+				       MAX(table->since, column->since) > version ? "NULL"
+										  : column->name);
+	}
+	if (table->since > version)
+		g_string_append(sql, " WHERE 0");
+	else
+		g_string_append_printf(sql, " FROM %s", table->name);
+	for (size_t i = 1; i <= table->key_count; i++)
+		g_string_append_printf(sql, "%s %zu", i == 1 ? " ORDER BY" : ",", i);
 	return g_string_free(sql, false);
 }

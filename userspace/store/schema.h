@@ -31,6 +31,11 @@ enum table_id {
 	TABLE_GAPS,
 	TABLE_BLOCKS,
 	TABLE_TOTALS,
+	TABLE_NODE,
+	TABLE_USERS,
+	TABLE_DEVICES,
+	TABLE_DEVICE_READINGS,
+	TABLE_DEVICE_USES,
 	TABLE_COUNT,
 };
 
@@ -45,12 +50,14 @@ struct schema_column {
 	const char *name;
 	enum column_type type;
 	size_t offset; /* in the table's row struct */
+	int since;     /* stores of an earlier format version may lack it */
 };
 
 struct schema_table {
 	const char *name;
 	size_t key_count; /* this many columns, from the first, are the key and never NULL */
 	struct schema_column columns[SCHEMA_MAX_COLUMNS];
+	int since; /* as for a column */
 };
 
 extern const struct schema_table store_tables[TABLE_COUNT];
@@ -60,7 +67,9 @@ size_t schema_column_count(const struct schema_table *table);
 /* SQL, for g_free(). */
 char *schema_create_sql(const struct schema_table *table);
 char *schema_insert_sql(const struct schema_table *table);
-char *schema_select_sql(const struct schema_table *table);
+
+/* Of every column, sorted by key. What a store of that format version lacks reads as NULL. */
+char *schema_select_sql(const struct schema_table *table, int64_t version);
 
 /* Creates the views that docs/store.md promises. */
 extern const char store_views_sql[];

@@ -7,11 +7,16 @@ _Static_assert(METRIC_CPU == 1 && METRIC_GPU_CALL == 2 && METRIC_GPU_FAILED == 3
 
 #define OWNER "p.job AS job, p.world AS world, p.rank AS rank, p.id AS process, p.pid AS pid"
 
-#define TOTALS_WITH_LEAF                               \
-	"FROM totals t\n"                              \
-	"LEFT JOIN threads th ON th.id = t.thread\n"   \
-	"LEFT JOIN processes p ON p.id = th.process\n" \
-	"LEFT JOIN stacks s ON s.id = t.stack\n"       \
+#define DEVICE "d.address AS address, d.name AS device"
+
+#define TOTALS_WITH_PROCESS                          \
+	"FROM totals t\n"                            \
+	"LEFT JOIN threads th ON th.id = t.thread\n" \
+	"LEFT JOIN processes p ON p.id = th.process\n"
+
+#define TOTALS_WITH_LEAF                         \
+	TOTALS_WITH_PROCESS                      \
+	"LEFT JOIN stacks s ON s.id = t.stack\n" \
 	"LEFT JOIN locations l ON l.id = s.location\n"
 
 #define TOTALS_WITH_FUNCTION TOTALS_WITH_LEAF FUNCTION_AND_MODULE
@@ -53,4 +58,23 @@ const char store_views_sql[] =
 	"SELECT w.stack AS stack, w.depth AS depth, f.name AS function, m.path AS module,\n"
 	"l.file_offset AS file_offset, f.is_mpi AS is_mpi, s.cut AS cut\n"
 	"FROM walk w JOIN stacks s ON s.id = w.node\n"
-	"LEFT JOIN locations l ON l.id = s.location\n" FUNCTION_AND_MODULE ";";
+	"LEFT JOIN locations l ON l.id = s.location\n" FUNCTION_AND_MODULE ";"
+
+	"CREATE VIEW samples_by_user AS\n"
+	"SELECT p.uid AS uid, u.name AS user, p.job AS job,\n"
+	"sum(t.count) AS samples, sum(t.weight) / 1e9 AS cpu_s\n" TOTALS_WITH_PROCESS
+	"LEFT JOIN users u ON u.uid = p.uid\n"
+	"WHERE t.metric = 1 GROUP BY p.uid, p.job;"
+
+	"CREATE VIEW gpu_by_process AS\n"
+	"SELECT " OWNER ", " DEVICE ",\n"
+	"u.busy_ns / 1e9 AS busy_s, u.peak_memory_bytes AS peak_memory_bytes,\n"
+	"u.has_unseen_kernels AS has_unseen_kernels\n"
+	"FROM device_uses u LEFT JOIN processes p ON p.id = u.process\n"
+	"LEFT JOIN devices d ON d.id = u.device;"
+
+	"CREATE VIEW gpu_over_time AS\n"
+	"SELECT " DEVICE ", (r.time_ns - run.start_ns) / 1e9 AS time_s,\n"
+	"r.load_pct AS load_pct, r.memory_bytes AS memory_bytes, r.clock_mhz AS clock_mhz,\n"
+	"r.power_mw / 1e3 AS power_w\n"
+	"FROM run, device_readings r LEFT JOIN devices d ON d.id = r.device;";

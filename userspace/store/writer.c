@@ -129,6 +129,11 @@ DEFINE_PUT(gpu_operation, TABLE_GPU_OPERATIONS)
 DEFINE_PUT(stack, TABLE_STACKS)
 DEFINE_PUT(loss, TABLE_LOSSES)
 DEFINE_PUT(note, TABLE_NOTES)
+DEFINE_PUT(node, TABLE_NODE)
+DEFINE_PUT(user, TABLE_USERS)
+DEFINE_PUT(device, TABLE_DEVICES)
+DEFINE_PUT(device_reading, TABLE_DEVICE_READINGS)
+DEFINE_PUT(device_use, TABLE_DEVICE_USES)
 
 static void drop_record(struct store_writer *writer, uint32_t process, const struct record *record)
 {

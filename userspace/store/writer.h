@@ -29,6 +29,11 @@ void store_put_gpu_operation(struct store_writer *writer, const struct gpu_opera
 void store_put_stack(struct store_writer *writer, const struct stack_row *row);
 void store_put_loss(struct store_writer *writer, const struct loss_row *row);
 void store_put_note(struct store_writer *writer, const struct note_row *row);
+void store_put_node(struct store_writer *writer, const struct node_row *row);
+void store_put_user(struct store_writer *writer, const struct user_row *row);
+void store_put_device(struct store_writer *writer, const struct device_row *row);
+void store_put_device_reading(struct store_writer *writer, const struct device_reading_row *row);
+void store_put_device_use(struct store_writer *writer, const struct device_use_row *row);
 
 /*
  * Records may come in any order of time. process is the id of the thread's process. A large burst

@@ -65,7 +65,7 @@ static void try_path(struct search *search, int root_fd, const char *path)
 		    search->seen[i].st_ino == status.st_ino)
 			return;
 
-	cleanup(close_fd) int fd = descriptor_open_for_reading(place);
+	cleanup(close_fd) int fd = descriptor_open_for_reading(place, 0);
 
 	if (fd < 0 || pread(fd, magic, SELFMAG, 0) != SELFMAG ||
 	    memcmp(magic, ELFMAG, SELFMAG) != 0)

@@ -5,9 +5,12 @@
 #include <sys/eventfd.h>
 
 #include "base/cleanup.h"
+#include "base/descriptors.h"
 
 #define LINES_NICENESS 5
 #define LARGE_FILE_BYTES (8 << 20)
+/* For the workers, the debug files on their way to them, and /proc. */
+#define SPARE_DESCRIPTORS 24
 
 static guint hash_file_id(const void *key)
 {
@@ -27,9 +30,7 @@ static struct binary *binary_new(struct binaries *binaries, char *path)
 
 	binary->owner = binaries;
 	binary->path = path;
-	binary->file = (struct binary_file){
-		.fd = -1, .path = path, .root_fd = -1, .owner = binaries->user
-	};
+	binary->file = (struct binary_file){ .fd = -1, .path = path, .root_fd = -1 };
 	binary->table_state = TABLE_SETTLED;
 	binary->unnamed = g_array_new(false, false, sizeof(uint64_t));
 	binary->unplaced = g_array_new(false, false, sizeof(uint64_t));
@@ -41,6 +42,7 @@ static void binary_free(struct binary *binary)
 	id_map_release(&binary->locations);
 	g_array_unref(binary->unnamed);
 	g_array_unref(binary->unplaced);
+	g_free(binary->postponed);
 	g_free(binary->path);
 	g_free(binary->build_id);
 	g_free(binary->problem);
@@ -126,20 +128,69 @@ static struct binary *add_binary(struct binaries *binaries, const struct mapping
 	return binary;
 }
 
-static struct binary *add_unreadable(struct binaries *binaries, const struct mapping_event *event,
-				     int code)
+static void mark_unreadable(struct binary *binary, int code)
 {
-	struct binary *binary = add_binary(binaries, event);
-	g_autofree char *problem =
-		code == -ENOENT || code == -ESTALE
-			? g_strdup("it was deleted or replaced before it could be read")
-			: g_strdup_printf("it cannot be opened on behalf of the job's user (%s)",
-					  strerror(-code));
+	g_autofree char *problem = NULL;
 
+	if (code == -ENOENT || code == -ESTALE)
+		problem = g_strdup("it was deleted or replaced before it could be read");
+	else if (code == -EMFILE)
+		problem = g_strdup("too many files were open (raise ulimit -Hn)");
+	else
+		problem = g_strdup_printf("it cannot be opened on behalf of the job's user (%s)",
+					  strerror(-code));
+	binary->table_state = TABLE_SETTLED;
 	binary->no_table = STACK_UNREADABLE_FILE;
 	binary->stamp.size = -1;
 	binary_describe(binary, problem);
+}
+
+static const struct identity *user_of(const struct binaries *binaries,
+				      const struct mapping_event *event)
+{
+	return event->owner ? event->owner : binaries->user;
+}
+
+/* Descriptors are given out from the lowest, so one's number tells how many are left. */
+static int open_file(const struct binaries *binaries, const struct mapping_event *event)
+{
+	int fd = mapped_file_open(event, user_of(binaries, event));
+
+	if (fd < descriptors_limit() - SPARE_DESCRIPTORS)
+		return fd;
+	close(fd);
+	return -EMFILE;
+}
+
+static void take_file(struct binary *binary, int fd, const struct mapping_event *event)
+{
+	binary->stamp = file_stamp_read(fd);
+	binary->file.id = ++binary->owner->last_file_id;
+	binary->file.fd = fd;
+	binary->file.root_fd = mapped_file_open_root(event->pid);
+	binary->file.owner = user_of(binary->owner, event);
+	binary->table_state = TABLE_NOT_ASKED;
+	binary->no_table = STACK_NO_UNWIND_DATA;
+}
+
+static struct binary *add_postponed(struct binaries *binaries, const struct mapping_event *event)
+{
+	struct binary *binary = add_binary(binaries, event);
+
+	binary->postponed = g_memdup2(event, sizeof(*event));
+	binary->postponed->path = binary->path;
+	binary->table_state = TABLE_NOT_ASKED;
 	return binary;
+}
+
+/* Without a generation, files of two btrfs subvolumes or overlay layers can share an id. */
+static struct binary *find_binary(struct binaries *binaries, const struct mapping_event *event)
+{
+	struct binary *binary = g_hash_table_lookup(binaries->by_id, &event->file);
+
+	return binary && (event->file.generation || g_str_has_prefix(event->path, binary->path))
+		       ? binary
+		       : NULL;
 }
 
 struct binary *binaries_open(struct binaries *binaries, const struct mapping_event *event)
@@ -147,29 +198,42 @@ struct binary *binaries_open(struct binaries *binaries, const struct mapping_eve
 	if (mapped_code_origin(event) == CODE_IN_NO_FILE)
 		return binary_ref(binaries->anonymous);
 
-	struct binary *binary = g_hash_table_lookup(binaries->by_id, &event->file);
+	struct binary *binary = find_binary(binaries, event);
 
-	if (binary && binary->file.fd >= 0 && !binary_was_overwritten(binary))
+	if (binary &&
+	    (binary->postponed || (binary->file.fd >= 0 && !binary_was_overwritten(binary))))
 		return binary_ref(binary);
 
-	int fd = mapped_file_open(event, binaries->user);
+	cleanup(close_fd) int fd = open_file(binaries, event);
 
-	if (fd < 0)
-		return binary_ref(binary && binary->stamp.size < 0
-					  ? binary
-					  : add_unreadable(binaries, event, fd));
-
-	struct file_stamp stamp = file_stamp_read(fd);
-
-	if (!binary || binary->references || !file_stamp_equal(stamp, binary->stamp))
+	if (!binary && (fd == -EMFILE || fd >= descriptors_limit() / 2))
+		return binary_ref(add_postponed(binaries, event));
+	if (fd < 0) {
+		if (!binary || binary->stamp.size >= 0)
+			mark_unreadable(binary = add_binary(binaries, event), fd);
+		return binary_ref(binary);
+	}
+	if (!binary || binary->references || !file_stamp_equal(file_stamp_read(fd), binary->stamp))
 		binary = add_binary(binaries, event);
-	binary->stamp = stamp;
-	binary->file.id = ++binaries->last_file_id;
-	binary->file.fd = fd;
-	binary->file.root_fd = mapped_file_open_root(event->pid);
-	binary->table_state = TABLE_NOT_ASKED;
-	binary->no_table = STACK_NO_UNWIND_DATA;
+	take_file(binary, take_fd(&fd), event);
 	return binary_ref(binary);
+}
+
+void binary_need_file(struct binary *binary)
+{
+	g_autofree struct mapping_event *event = g_steal_pointer(&binary->postponed);
+
+	if (!event)
+		return;
+
+	int fd = open_file(binary->owner, event);
+
+	if (fd >= 0) {
+		take_file(binary, fd, event);
+	} else {
+		mark_unreadable(binary, fd);
+		binary->owner->tables_settled++;
+	}
 }
 
 struct binary *binary_ref(struct binary *binary)
@@ -276,6 +340,7 @@ static void finish_table(struct task *task)
 
 void binary_load_table(struct binary *binary)
 {
+	binary_need_file(binary);
 	if (binary->table_state != TABLE_NOT_ASKED)
 		return;
 

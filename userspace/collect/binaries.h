@@ -27,6 +27,7 @@ struct binary {
 	struct file_stamp stamp;
 	char *path;
 	struct binary_file file; /* its fd is negative if it is closed, unreadable or no file */
+	struct mapping_event *postponed; /* where to find it, if descriptors were short */
 
 	enum table_state table_state;
 	struct unwind_table_ref table;
@@ -62,7 +63,7 @@ struct binaries {
 	uint32_t last_file_id;
 };
 
-/* Files are opened as user, who must outlive the binaries. */
+/* Files are opened as their event's owner, or else as user. Both must outlive the binaries. */
 struct binaries *binaries_new(struct store_writer *store, struct catalog *catalog,
 			      struct unwind_pool *pool, const struct identity *user);
 void binaries_free(struct binaries *binaries);
@@ -77,6 +78,9 @@ uint64_t binaries_worker_cpu_ns(const struct binaries *binaries);
 struct binary *binaries_open(struct binaries *binaries, const struct mapping_event *event);
 struct binary *binary_ref(struct binary *binary);
 void binary_unref(struct binary *binary);
+
+/* Call it before using binary->file. Most files are never needed, so some wait to be opened. */
+void binary_need_file(struct binary *binary);
 
 /* Does nothing if it has been asked for already. */
 void binary_load_table(struct binary *binary);

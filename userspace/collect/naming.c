@@ -31,6 +31,7 @@ uint32_t binary_location(struct binary *binary, uint64_t file_offset)
 {
 	struct binaries *binaries = binary->owner;
 
+	binary_need_file(binary);
 	if (binary->file.fd < 0)
 		file_offset = 0;
 

@@ -80,7 +80,7 @@ static int open_if_same(const char *path, const struct mapping_event *event, boo
 	if (!S_ISREG(status.stx_mode) || (uint32_t)status.stx_ino != (uint32_t)event->file.inode)
 		return -ESTALE;
 
-	cleanup(close_fd) int fd = descriptor_open_for_reading(place);
+	cleanup(close_fd) int fd = descriptor_open_for_reading(place, event->pid);
 	long generation = 0;
 
 	if (fd < 0)

@@ -17,7 +17,8 @@ struct mapping_event {
 	pid_t pid;
 	uint64_t start, end, file_offset;
 	struct file_id file;
-	const char *path; /* as the kernel gives it, from the process's own root */
+	const char *path;	      /* as the kernel gives it, from the process's own root */
+	const struct identity *owner; /* the process's user; NULL for whoever started rankflame */
 };
 
 /* Tells whether a file has been written over in place. */

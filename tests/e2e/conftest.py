@@ -1,10 +1,13 @@
 """Fixtures, marks and the time limit that all end-to-end tests share."""
 
+import contextlib
 import ctypes
+import functools
 import os
 import shutil
 import signal
 import socket
+import sys
 import tempfile
 from pathlib import Path
 
@@ -12,9 +15,14 @@ import pytest
 
 pytest.register_assert_rewrite("harness")
 
+sys.path.append(str(Path(__file__).resolve().parents[1] / "guest"))
+
 import harness  # noqa: E402
+from guest import Guest, what_is_missing  # noqa: E402
 
 DEFAULT_TIME_LIMIT_S = 120
+GUEST_TIME_LIMIT_S = 600
+KERNELS = ["6.1", *(pytest.param(series, marks=pytest.mark.full) for series in ("6.12", "5.10"))]
 CLONE_NEWNS = 0x20000
 CLONE_NEWUTS = 0x4000000
 CLONE_NEWNET = 0x40000000
@@ -50,7 +58,8 @@ def pytest_runtest_setup(item):
 def pytest_runtest_protocol(item):
     """The limit also covers the set-up of fixtures that several tests share."""
     mark = item.get_closest_marker("time_limit")
-    seconds = mark.args[0] if mark else DEFAULT_TIME_LIMIT_S
+    default = GUEST_TIME_LIMIT_S if "new_guest" in item.fixturenames else DEFAULT_TIME_LIMIT_S
+    seconds = mark.args[0] if mark else default
     signal.signal(signal.SIGALRM, lambda *_: pytest.fail(f"still running after {seconds} s"))
     signal.alarm(seconds)
     yield
@@ -59,21 +68,26 @@ def pytest_runtest_protocol(item):
 
 
 @pytest.fixture(scope="session")
-def scratch():
-    """Makes directories that every user may enter and write, and removes them at the end."""
+def scratch_base():
     base = Path(tempfile.mkdtemp(prefix="rankflame-test-", dir="/tmp"))
     base.chmod(0o755)
-
-    def make():
-        path = Path(tempfile.mkdtemp(dir=base))
-        path.chmod(0o777)
-        return path
-
-    yield make
+    yield base
     if os.environ.get("RANKFLAME_KEEP"):
         print(f"\nkept {base}")
     else:
         shutil.rmtree(base)
+
+
+@pytest.fixture(scope="session")
+def scratch(scratch_base):
+    """Makes directories that every user may enter and write, which are removed at the end."""
+
+    def make():
+        path = Path(tempfile.mkdtemp(dir=scratch_base))
+        path.chmod(0o777)
+        return path
+
+    return make
 
 
 @pytest.fixture
@@ -113,3 +127,37 @@ def public_build(scratch):
     shutil.copytree(harness.WORKLOADS, path / "workloads")
     harness.run("chmod", "-R", "u=rwX,go=rX", path)
     return path
+
+
+@pytest.fixture(scope="session")
+def new_guest(scratch_base):
+    """Makes a guest that shares every scratch directory. Only `full` tests boot their own."""
+
+    def make(series, **machine):
+        kernel = harness.BUILD / "guest" / series
+        if missing := what_is_missing(kernel):
+            pytest.skip(missing)
+        paths = {"RANKFLAME": harness.RANKFLAME, "WORKLOADS": harness.WORKLOADS}
+        return Guest(kernel, scratch_base, environment=harness.ENVIRONMENT | paths, **machine)
+
+    return make
+
+
+@pytest.fixture(scope="session")
+def shared_guest(new_guest):
+    """Returns the one guest of a series, in whatever order the tests ask."""
+    with contextlib.ExitStack() as guests:
+        yield functools.cache(lambda series: guests.enter_context(new_guest(series)))
+
+
+@pytest.fixture(scope="session", params=KERNELS)
+def guest(request, shared_guest):
+    return shared_guest(request.param)
+
+
+@pytest.fixture(autouse=True)
+def tidy_guest(request):
+    guest = request.getfixturevalue("guest") if "guest" in request.fixturenames else None
+    yield
+    if guest:
+        guest.tidy_up()

@@ -18,9 +18,9 @@ C_FLAGS := -std=gnu11 -D_GNU_SOURCE -DRANKFLAME_VERSION='"$(VERSION)"' $(WARNING
 BPF_FLAGS := -target bpf -std=gnu11 -O2 -g -Wall -Wextra -Werror -Iinclude \
 	-idirafter /usr/include/$(shell $(CC) -print-multiarch)
 
-# libbfd has no stable ABI, so it is linked statically. It needs libsframe from binutils 2.40 on.
+# Binutils have no stable ABI, so they are linked statically. libsframe came with 2.40.
 SFRAME := $(filter /%,$(shell $(CC) -print-file-name=libsframe.a))
-LIBS := -l:libbfd.a $(SFRAME) -l:libiberty.a -Wl,--as-needed \
+LIBS := -l:libopcodes.a -l:libbfd.a $(SFRAME) -l:libiberty.a -Wl,--as-needed \
 	$(shell $(PKG_CONFIG) --libs $(PACKAGES) 2>/dev/null) -pthread -ldl -lm
 
 AGENT_SOURCES := $(wildcard userspace/agent/*.c)

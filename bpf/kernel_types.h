@@ -70,6 +70,10 @@ struct task_struct {
 	struct thread_struct thread;
 } RELOCATED;
 
+struct bpf_iter__task {
+	struct task_struct *task;
+} RELOCATED;
+
 struct linux_binprm {
 	int argc, envc;
 	const char *filename;

@@ -10,6 +10,11 @@ char LICENSE[] SEC("license") = "GPL";
 #define VARIABLE_GROUPS 128
 
 const volatile __u32 collector_pid_namespace = 0;
+const volatile __u32 collector_pid = 0;
+/* Which strangers become targets when they exec: any, those in the cgroup, or those of the job. */
+const volatile bool wants_all = false;
+const volatile bool wants_cgroup = false;
+const volatile bool wants_job = false;
 
 __u64 lost_events;
 __u64 lost_processes;
@@ -21,6 +26,28 @@ struct {
 	__type(key, __u32);
 	__type(value, __u8);
 } invited SEC(".maps");
+
+/* Running processes to take up, by that pid too. Each one that is taken is given its epoch. */
+struct {
+	__uint(type, BPF_MAP_TYPE_HASH);
+	__uint(max_entries, TARGETS_MAX);
+	__type(key, __u32);
+	__type(value, __u64);
+} adoptions SEC(".maps");
+
+struct {
+	__uint(type, BPF_MAP_TYPE_CGROUP_ARRAY);
+	__uint(max_entries, 1);
+	__uint(key_size, sizeof(__u32));
+	__uint(value_size, sizeof(__u32));
+} wanted_cgroup SEC(".maps");
+
+struct {
+	__uint(type, BPF_MAP_TYPE_HASH);
+	__uint(max_entries, 16);
+	__type(key, char[JOB_VARIABLE_BYTES]);
+	__type(value, __u8);
+} job_variables SEC(".maps");
 
 struct {
 	__uint(type, BPF_MAP_TYPE_HASH);
@@ -40,6 +67,7 @@ struct {
 struct exec_draft {
 	struct exec_event event;
 	char text[EXEC_TEXT_BYTES + VARIABLE_BYTES];
+	bool names_the_job;
 };
 
 struct {
@@ -117,6 +145,14 @@ int on_fork(struct bpf_raw_tracepoint_args *context)
 	return 0;
 }
 
+__noinline int names_the_job(__u64 variable)
+{
+	char text[JOB_VARIABLE_BYTES] = { 0 };
+
+	return bpf_probe_read_user_str(text, sizeof(text), (void *)variable) > 0 &&
+	       bpf_map_lookup_elem(&job_variables, text);
+}
+
 __noinline int copy_variable_if_allowed(__u64 pointer_address)
 {
 	struct exec_draft *draft = exec_draft();
@@ -130,6 +166,8 @@ __noinline int copy_variable_if_allowed(__u64 pointer_address)
 		name[i] = start[i];
 	if (!bpf_map_lookup_elem(&allowed_variables, name))
 		return 0;
+	if (wants_job && names_the_job((__u64)variable))
+		draft->names_the_job = true;
 
 	struct exec_event *event = &draft->event;
 	__u64 used = event->path_size + event->arguments_size + event->environment_size;
@@ -178,35 +216,47 @@ static __always_inline void describe_program(struct exec_draft *draft, struct li
 	}
 }
 
+/* The collector's own children are its workers. */
+static __always_inline bool may_be_wanted(const struct exec_event *event)
+{
+	return event->header.pid && event->parent_pid != collector_pid &&
+	       (wants_all || wants_job ||
+		(wants_cgroup && bpf_current_task_under_cgroup(&wanted_cgroup, 0) == 1));
+}
+
 SEC("raw_tp/sched_process_exec")
 int on_exec(struct bpf_raw_tracepoint_args *context)
 {
 	struct task_struct *task = current_task();
 	struct target *target = current_target();
-	struct target *parent = find_target(BPF_CORE_READ(task, real_parent, tgid));
-	struct event_header header =
-		new_header(EVENT_EXEC, target ? target->pid : (__u32)visible_pid((__u64)task));
-
-	/* A target's child that is none itself found the set full when it was forked. */
-	if (target)
-		target->epoch = header.time_ns;
-	else if ((!parent && bpf_map_delete_elem(&invited, &header.pid)) ||
-		 !add_target(task, &header))
-		return 0;
-
 	struct exec_draft *draft = exec_draft();
 
 	if (!draft)
 		return 0;
 
 	struct exec_event *event = &draft->event;
+	__u32 pid = target ? target->pid : (__u32)visible_pid((__u64)task);
 
 	*event = (struct exec_event){
-		.header = header,
+		.header = new_header(EVENT_EXEC, pid),
 		.parent_pid = visible_pid((__u64)BPF_CORE_READ(task, real_parent)),
 		.uid = bpf_get_current_uid_gid(),
 	};
+
+	/* A target's child that is none itself found the set full when it was forked. */
+	bool is_ours = target || !bpf_map_delete_elem(&invited, &pid) ||
+		       find_target(BPF_CORE_READ(task, real_parent, tgid));
+
+	if (!is_ours && !may_be_wanted(event))
+		return 0;
+	draft->names_the_job = false;
 	describe_program(draft, (struct linux_binprm *)context->args[2]);
+	if (!is_ours && wants_job && !draft->names_the_job)
+		return 0;
+	if (target)
+		target->epoch = event->header.time_ns;
+	else if (!add_target(task, &event->header))
+		return 0;
 	report(draft, sizeof(*event) + at_most(event->path_size + event->arguments_size +
 						       event->environment_size,
 					       EXEC_TEXT_BYTES));
@@ -247,5 +297,32 @@ int on_free(struct bpf_raw_tracepoint_args *context)
 
 	if (target && target->exited)
 		bpf_map_delete_elem(&targets, &tid);
+	return 0;
+}
+
+/* The collector runs it over all tasks: only here can a pid of its namespace be turned into a key.
+ */
+SEC("iter/task")
+int adopt(struct bpf_iter__task *context)
+{
+	struct task_struct *thread = context->task;
+
+	if (!thread || thread->pid != thread->tgid)
+		return 0;
+
+	struct task_struct *task = BPF_CORE_READ(thread, group_leader);
+	struct event_header header = new_header(EVENT_FORK, visible_pid((__u64)task));
+	__u64 *epoch = bpf_map_lookup_elem(&adoptions, &header.pid);
+	__u32 tgid = BPF_CORE_READ(task, tgid);
+	const struct target *known = find_target(tgid);
+
+	if (!epoch || (known && !known->exited) || !BPF_CORE_READ(task, signal, live.counter) ||
+	    !add_target(task, &header))
+		return 0;
+	/* It may have passed on_exit() in between, and would then never be let go. */
+	if (BPF_CORE_READ(task, signal, live.counter))
+		*epoch = header.time_ns;
+	else
+		bpf_map_delete_elem(&targets, &tgid);
 	return 0;
 }

@@ -6,6 +6,8 @@
 
 char LICENSE[] SEC("license") = "GPL";
 
+/* Set while the collector reads the processes that it has attached to. */
+bool is_paused;
 __u64 lost_samples_of_others;
 
 /* Running totals by pid. Those of processes that find no room are lost_samples_of_others. */
@@ -53,12 +55,19 @@ static __always_inline void count_lost_sample(__u32 pid)
 		__sync_fetch_and_add(&lost_samples_of_others, 1);
 }
 
+static __always_inline bool is_left_out(const struct target *target)
+{
+	const struct target_space *known = bpf_map_lookup_elem(&spaces, &target->pid);
+
+	return known && known->is_left_out && known->epoch == target->epoch;
+}
+
 SEC("perf_event")
 int on_sample(struct bpf_perf_event_data *context)
 {
 	const struct target *target = current_target();
 
-	if (!target)
+	if (!target || is_paused || is_left_out(target))
 		return 0;
 
 	struct walk *walk = current_walk();

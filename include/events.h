@@ -23,6 +23,7 @@ struct target {
 struct target_space {
 	__u64 epoch;
 	union unwind_space space;
+	__u64 is_left_out; /* it is not to be sampled */
 };
 
 enum event_kind {
@@ -92,6 +93,8 @@ struct fork_event {
 #define VARIABLE_BYTES 320
 #define VARIABLE_NAME_BYTES 32
 #define ALLOWED_VARIABLES_MAX 128
+/* A variable that names a job, with its value. */
+#define JOB_VARIABLE_BYTES 128
 
 /* Followed by three runs of strings. Variables that are not allow-listed never leave the kernel. */
 struct exec_event {

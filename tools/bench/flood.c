@@ -111,7 +111,7 @@ static void run(struct recording *recording, struct flood_source *source, int se
 	for (int rank = 0; rank < FLOOD_RANKS; rank++)
 		start_rank(recording->processes, flood, rank);
 	while (now_ns() < flood->end_ns) {
-		loop_wait(loop, -1);
+		loop_wait(loop, -1, UINT64_MAX);
 		loop_round(loop);
 	}
 	g_thread_join(generator);

@@ -71,6 +71,13 @@ void identity_release(struct identity *identity)
 	identity->group_count = 0;
 }
 
+char *identity_user_name(uid_t uid)
+{
+	const struct passwd *user = getpwuid(uid);
+
+	return user ? g_strdup(user->pw_name) : NULL;
+}
+
 static void set_file_identity(const struct identity *identity)
 {
 	/* glibc's setgroups() would change every thread. */

@@ -17,6 +17,9 @@ struct identity {
 int identity_of_caller(struct identity *identity, struct error *err);
 void identity_release(struct identity *identity);
 
+/* For g_free(), or NULL if the node knows no name for it. */
+char *identity_user_name(uid_t uid);
+
 /* Opens files as identity in this thread alone, until identity_return(). NULL changes nothing. */
 void identity_borrow(const struct identity *identity);
 void identity_return(void);

@@ -8,18 +8,21 @@
 #include <sys/resource.h>
 #include <sys/wait.h>
 
+#include "analyze/rank_list.h"
 #include "base/clock.h"
 #include "base/descriptors.h"
 #include "base/progress.h"
+#include "collect/attachment.h"
 #include "collect/binaries.h"
 #include "collect/control.h"
-#include "collect/cpu_timers.h"
 #include "collect/lifecycle_source.h"
 #include "collect/session.h"
 #include "output/results.h"
 
 /* A batch system sends TERM to all of a job, whose own end is then most often moments away. */
 #define TERMINATION_GRACE_NS NS_PER_S
+#define DESCRIPTORS_WANTED 65536
+#define RANGES_LISTED_MAX 8
 
 static int control = -1;
 static volatile sig_atomic_t was_terminated;
@@ -29,14 +32,16 @@ static void note_termination(int number G_GNUC_UNUSED)
 	was_terminated = true;
 }
 
-static void raise_limit(int resource)
+/* A privileged process may pass its hard limit too. */
+static void raise_limit(int resource, rlim_t wanted)
 {
 	struct rlimit limit;
 
-	if (!getrlimit(resource, &limit)) {
-		limit.rlim_cur = limit.rlim_max;
-		setrlimit(resource, &limit);
-	}
+	if (getrlimit(resource, &limit) ||
+	    (limit.rlim_max < wanted && !setrlimit(resource, &(struct rlimit){ wanted, wanted })))
+		return;
+	limit.rlim_cur = limit.rlim_max;
+	setrlimit(resource, &limit);
 }
 
 /* Nothing aimed at the job, or at its terminal, is to end the recording. */
@@ -47,8 +52,8 @@ static void leave_the_job(void)
 	setsid();
 	prctl(PR_SET_NAME, "rf-collector");
 	descriptors_keep_only(&control, 1);
-	raise_limit(RLIMIT_NOFILE);
-	raise_limit(RLIMIT_MEMLOCK);
+	raise_limit(RLIMIT_NOFILE, DESCRIPTORS_WANTED);
+	raise_limit(RLIMIT_MEMLOCK, RLIM_INFINITY);
 	signal(SIGTERM, note_termination);
 	sigfillset(&blocked);
 	sigdelset(&blocked, SIGTERM);
@@ -82,21 +87,30 @@ static __attribute__((noreturn)) void give_up(struct session *session,
 	_exit(EXIT_FAILURE);
 }
 
-static void start(struct session *session, const struct collector_options *options)
+static int invite_command(struct session *session, const struct collector_options *options,
+			  struct error *err)
 {
 	struct control_message message;
-	struct error err;
 
-	if (session_open(session, options, &err))
-		give_up(session, options, CONTROL_REFUSED, err.text);
 	control_send(control, CONTROL_READY, 0, NULL);
 	if (control_receive(control, &message, -1) || message.kind != CONTROL_INVITE)
 		give_up(session, options, CONTROL_DONE, NULL);
-	if (lifecycle_source_invite(session->lifecycle, message.value, &err))
+	return lifecycle_source_invite(session->lifecycle, message.value, err);
+}
+
+static void start(struct session *session, const struct collector_options *options)
+{
+	g_autofree char *greeting = NULL;
+	struct error err;
+
+	if (session_open(session, options, &err) ||
+	    (session->attach ? attachment_begin(session, options, &greeting, &err)
+			     : invite_command(session, options, &err)))
 		give_up(session, options, CONTROL_REFUSED, err.text);
 	session->run.start_ns = now_ns();
+	sampler_pause(&session->sampler, false);
 	store_put_run(session->store, &session->run);
-	control_send(control, CONTROL_READY, 0, NULL);
+	control_send(control, CONTROL_READY, 0, greeting);
 }
 
 static char *describe_failure(int status)
@@ -112,13 +126,14 @@ static char *describe_failure(int status)
 /* Returns why the run was interrupted, for g_free(), or NULL if it finished. */
 static char *record_until_end(struct session *session, const struct collector_options *options)
 {
+	uint64_t end_ns =
+		options->duration_ns ? session->run.start_ns + options->duration_ns : UINT64_MAX;
 	uint64_t deadline_ns = UINT64_MAX;
 
 	while (now_ns() < deadline_ns) {
 		struct control_message message;
 
-		loop_wait(session->loop, control);
-		loop_round(session->loop);
+		session_step(session, control, end_ns);
 		pass_on_disk_trouble(session);
 		if (was_terminated)
 			deadline_ns = MIN(deadline_ns, now_ns() + TERMINATION_GRACE_NS);
@@ -126,13 +141,19 @@ static char *record_until_end(struct session *session, const struct collector_op
 		int code = control_receive(control, &message, 0);
 
 		if (code == -EPIPE)
-			return g_strdup("rankflame was killed before the command ended");
+			return g_strdup(session->attach
+						? "rankflame was killed"
+						: "rankflame was killed before the command ended");
 		if (!code && message.kind == CONTROL_ABANDON)
 			give_up(session, options, CONTROL_DONE, NULL);
 		if (!code && message.kind == CONTROL_ENDED)
 			return describe_failure(message.value);
+		if (now_ns() >= end_ns || (session->attach && attachment_is_over(session, options)))
+			return NULL;
 	}
-	return g_strdup("the collector was told to stop before the command ended");
+	return g_strdup(session->attach
+				? "the collector was told to stop"
+				: "the collector was told to stop before the command ended");
 }
 
 static void note_survivors(struct recording *recording)
@@ -140,14 +161,25 @@ static void note_survivors(struct recording *recording)
 	const GPtrArray *current = recording->processes->current;
 	unsigned int count = 0;
 
-	for (size_t i = 0; i < current->len; i++)
-		count += !((const struct process *)current->pdata[i])->forget_ns;
+	for (size_t i = 0; i < current->len; i++) {
+		const struct process *process = current->pdata[i];
+
+		count += !process->forget_ns && !process->is_left_out;
+	}
 	if (count)
 		recording_note(
 			recording,
 			"%u of the job's processes outlived the recording, and what they did "
 			"after it is unseen.",
 			count);
+}
+
+static void note_chosen_ranks(struct recording *recording, const GArray *ranks)
+{
+	g_autofree char *list = rank_list_format(ranks, RANGES_LISTED_MAX);
+
+	recording_note(recording,
+		       "It was recorded with --ranks %s, so all other processes are unseen.", list);
 }
 
 /* Says nothing while nothing moves, so that record gives up on a file system that has stalled. */
@@ -170,15 +202,20 @@ static void settle(struct session *session)
 	}
 }
 
-static void end_recording(struct session *session, const char *interruption)
+static void end_recording(struct session *session, const struct collector_options *options,
+			  const char *interruption)
 {
-	cpu_timers_stop(session->timers);
+	cpu_timers_stop(&session->timers);
 	session->run.end_ns = now_ns();
 	session->run.state = interruption ? "interrupted" : "finished";
 	session->run.reason = interruption;
 	loop_stop(session->loop);
 	loop_round(session->loop);
-	note_survivors(session->recording);
+	control_send(control, CONTROL_STOPPED, 0, NULL);
+	if (!session->attach)
+		note_survivors(session->recording);
+	if (options->ranks)
+		note_chosen_ranks(session->recording, options->ranks);
 	store_put_run(session->store, &session->run);
 	/* A KILL may be on its way, and reading the last names can take a while. */
 	store_writer_commit(session->store);
@@ -201,7 +238,7 @@ static void write_results(const struct collector_options *options)
 		control_send(control, CONTROL_SUMMARY, 0, summary + sent);
 	free(summary);
 	if (code)
-		warn(&err);
+		control_send(control, CONTROL_WARNING, true, err.text);
 }
 
 /* Returns false if the disk does not answer, so that nothing more can be done. */
@@ -236,7 +273,7 @@ void collector_run(const struct collector_options *options, int control_socket)
 
 	g_autofree char *interruption = record_until_end(&session, options);
 
-	end_recording(&session, interruption);
+	end_recording(&session, options, interruption);
 	control_send(control, CONTROL_DONE, !finish_profile(&session, options), NULL);
 	_exit(EXIT_SUCCESS);
 }

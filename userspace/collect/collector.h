@@ -2,6 +2,7 @@
 #pragma once
 
 #include "base/identity.h"
+#include "process/scope.h"
 
 struct collector_options {
 	const char *directory;
@@ -9,6 +10,9 @@ struct collector_options {
 	const char *command;
 	const char *agent_address; /* NULL if there is no agent */
 	const struct identity *user;
+	const struct scope *scope;
+	const GArray *ranks;  /* a rank list, or NULL for every process */
+	uint64_t duration_ns; /* 0 for no limit */
 	unsigned int frequency_hz;
 };
 

@@ -8,12 +8,13 @@ enum control_kind {
 	/* From record. */
 	CONTROL_INVITE,	 /* value: the pid of a command that waits to exec */
 	CONTROL_ABANDON, /* the command could not be run: leave nothing behind */
-	CONTROL_ENDED,	 /* value: the command's wait status */
+	CONTROL_ENDED,	 /* value: the command's wait status, or 0 to detach */
 	CONTROL_HURRY,	 /* do without the source lines that are still to read */
 	/* From the collector. */
-	CONTROL_READY,	  /* answers its start, and an invitation */
+	CONTROL_READY,	  /* answers its start, and an invitation; text: what it attached to */
+	CONTROL_STOPPED,  /* the recording has ended, and the profile is being finished */
 	CONTROL_REFUSED,  /* text: why it is not ready */
-	CONTROL_WARNING,  /* text */
+	CONTROL_WARNING,  /* text; value: true if the results are missing */
 	CONTROL_PROGRESS, /* text: the activity; value of total */
 	CONTROL_SUMMARY,  /* text: its next part */
 	CONTROL_DONE, /* value: true if the collector is stuck in the kernel, and may not exit */

@@ -54,7 +54,7 @@ static void poll_until(struct pollfd *fds, size_t count, uint64_t deadline_ns)
 	ppoll(fds, count, &(struct timespec){ wait_ns / NS_PER_S, wait_ns % NS_PER_S }, NULL);
 }
 
-void loop_wait(struct loop *loop, int other_fd)
+void loop_wait(struct loop *loop, int other_fd, uint64_t deadline_ns)
 {
 	struct pollfd fds[SOURCES_MAX + 2] = { { other_fd, POLLIN, 0 },
 					       { loop->recording->binaries->wake_fd, POLLIN, 0 } };
@@ -69,7 +69,7 @@ void loop_wait(struct loop *loop, int other_fd)
 	}
 	/* A burst of events is taken in batches. */
 	poll_until(fds, 1, loop->round_ns + ROUND_MIN_NS);
-	poll_until(fds, loop->source_count + 2, loop->round_ns + patience_ns);
+	poll_until(fds, loop->source_count + 2, MIN(loop->round_ns + patience_ns, deadline_ns));
 }
 
 static void account(struct loop *loop, bool is_last)
@@ -79,9 +79,12 @@ static void account(struct loop *loop, bool is_last)
 	for (size_t i = 0; i < loop->source_count; i++)
 		if (loop->sources[i]->account)
 			loop->sources[i]->account(loop->sources[i]);
-	for (size_t i = 0; i < current->len; i++)
-		if (is_last || ((const struct process *)current->pdata[i])->forget_ns)
-			unseen_check_process(loop->recording, current->pdata[i]);
+	for (size_t i = 0; i < current->len; i++) {
+		const struct process *process = current->pdata[i];
+
+		if (!process->is_left_out && (is_last || process->forget_ns))
+			unseen_check_process(loop->recording, process);
+	}
 }
 
 static void commit_if_due(struct loop *loop)

@@ -13,8 +13,8 @@ void loop_free(struct loop *loop);
 
 void loop_add_source(struct loop *loop, struct source *source);
 
-/* Sleeps until a round is due or other_fd, which may be -1, is readable. */
-void loop_wait(struct loop *loop, int other_fd);
+/* Sleeps until a round is due, or deadline_ns, or until other_fd, which may be -1, is readable. */
+void loop_wait(struct loop *loop, int other_fd, uint64_t deadline_ns);
 void loop_round(struct loop *loop);
 
 /* Tells the sources that the next round is the last. */

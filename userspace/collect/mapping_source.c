@@ -9,8 +9,8 @@
 #include <sys/sysmacros.h>
 
 #include "base/cleanup.h"
+#include "base/clock.h"
 #include "collect/bpf_support.h"
-#include "collect/cpu_timers.h"
 #include "collect/unseen.h"
 #include "process/procfs.h"
 
@@ -41,15 +41,16 @@ struct lost_record {
 };
 
 struct buffer {
-	struct perf_event_mmap_page *control;
+	struct perf_event_mmap_page *control; /* NULL once its timer has ended */
 	uint64_t throttled_ns;
 };
 
 struct mapping_source {
 	struct source source;
 	struct recording *recording;
-	size_t mapped_bytes, buffer_count;
-	struct buffer buffers[];
+	const struct cpu_timers *timers;
+	size_t mapped_bytes;
+	GArray *buffers; /* one for each timer */
 };
 
 static uint64_t time_of(const struct perf_event_header *record)
@@ -61,7 +62,7 @@ static void handle_mapping(void *context, const void *data, size_t size G_GNUC_U
 {
 	struct recording *recording = context;
 	const struct mmap_record *record = data;
-	struct process *process = process_find_living(recording->processes, record->pid);
+	struct process *process = process_followed(recording->processes, record->pid);
 	struct mapping_event event = {
 		.time_ns = time_of(data),
 		.pid = record->pid,
@@ -76,14 +77,15 @@ static void handle_mapping(void *context, const void *data, size_t size G_GNUC_U
 	if (!process)
 		return;
 	process_map(recording->processes, process, &event);
-	unseen_check_mapping(recording, process, event.path);
+	if (!process->is_left_out)
+		unseen_check_mapping(recording, process, event.path);
 }
 
 static void handle_exec_start(void *context, const void *data, size_t size G_GNUC_UNUSED)
 {
 	struct recording *recording = context;
 	struct process *process =
-		process_find_living(recording->processes, ((const struct comm_record *)data)->pid);
+		process_followed(recording->processes, ((const struct comm_record *)data)->pid);
 
 	if (process)
 		process_begin_exec(process);
@@ -151,57 +153,87 @@ static void drain_buffer(struct recording *recording, struct buffer *buffer,
 	__atomic_store_n(&control->data_tail, head, __ATOMIC_RELEASE);
 }
 
+static int add_buffers(struct mapping_source *source)
+{
+	while (source->buffers->len < source->timers->list->len) {
+		int fd = cpu_timer_at(source->timers, source->buffers->len)->fd;
+		void *control =
+			mmap(NULL, source->mapped_bytes, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
+		struct buffer buffer = { .control = control == MAP_FAILED ? NULL : control };
+		/* Here EPERM means that the limit on locked memory is reached. */
+		int code = buffer.control   ? wake_on(source->source.wake_fd, fd)
+			   : errno == EPERM ? -ENOMEM
+					    : -errno;
+
+		g_array_append_val(source->buffers, buffer);
+		if (code)
+			return code;
+	}
+	return 0;
+}
+
+static void unmap_buffer(const struct mapping_source *source, struct buffer *buffer)
+{
+	if (buffer->control)
+		munmap(g_steal_pointer(&buffer->control), source->mapped_bytes);
+}
+
 static void drain(struct source *base, struct timeline *timeline)
 {
 	struct mapping_source *source = (struct mapping_source *)base;
 
 	wake_acknowledge(base->wake_fd);
-	for (size_t i = 0; i < source->buffer_count; i++)
-		drain_buffer(source->recording, &source->buffers[i], timeline);
+	if (source->buffers->len < source->timers->list->len) {
+		if (add_buffers(source))
+			recording_note(
+				source->recording,
+				"Libraries loaded on a CPU that came online are unseen: raise "
+				"the limit on locked memory.");
+		/* The CPU has run for a while without a timer. */
+		timeline_add(timeline, now_ns(), handle_overflow, source->recording, NULL, 0);
+	}
+	for (size_t i = 0; i < source->buffers->len; i++) {
+		struct buffer *buffer = &g_array_index(source->buffers, struct buffer, i);
+
+		if (buffer->control)
+			drain_buffer(source->recording, buffer, timeline);
+		if (cpu_timer_at(source->timers, i)->fd < 0)
+			unmap_buffer(source, buffer);
+	}
 }
 
 static void close_source(struct source *base)
 {
 	struct mapping_source *source = (struct mapping_source *)base;
 
-	for (size_t i = 0; i < source->buffer_count; i++)
-		munmap(source->buffers[i].control, source->mapped_bytes);
+	for (size_t i = 0; i < source->buffers->len; i++)
+		unmap_buffer(source, &g_array_index(source->buffers, struct buffer, i));
+	g_array_unref(source->buffers);
 	close_fd(&base->wake_fd);
 	g_free(source);
 }
 
-static int add_buffer(struct mapping_source *source, int fd)
+int mapping_source_open(struct recording *recording, const struct cpu_timers *timers,
+			struct source **opened, struct error *err)
 {
-	void *control = mmap(NULL, source->mapped_bytes, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
-
-	/* Here EPERM means that the limit on locked memory is reached. */
-	if (control == MAP_FAILED)
-		return errno == EPERM ? -ENOMEM : -errno;
-	source->buffers[source->buffer_count++].control = control;
-	return wake_on(source->source.wake_fd, fd);
-}
-
-int mapping_source_open(struct recording *recording, const GArray *timers, struct source **opened,
-			struct error *err)
-{
-	struct mapping_source *source =
-		g_malloc0(sizeof(*source) + timers->len * sizeof(struct buffer));
+	struct mapping_source *source = g_new0(struct mapping_source, 1);
 	size_t bytes = BUFFER_MAX_BYTES;
 
-	while (bytes > BUFFER_MIN_BYTES && bytes * timers->len > ALL_BUFFERS_BYTES)
+	while (bytes > BUFFER_MIN_BYTES && bytes * timers->list->len > ALL_BUFFERS_BYTES)
 		bytes /= 2;
 	source->source = (struct source){ .wake_fd = epoll_create1(EPOLL_CLOEXEC),
 					  .drain = drain,
 					  .close = close_source };
 	source->recording = recording;
+	source->timers = timers;
 	source->mapped_bytes = bytes + sysconf(_SC_PAGESIZE);
-	for (size_t i = 0; i < timers->len; i++) {
-		int code = add_buffer(source, cpu_timer_at(timers, i)->fd);
+	source->buffers = g_array_new(false, false, sizeof(struct buffer));
 
-		if (code) {
-			close_source(&source->source);
-			return bpf_explain(err, code, "share a sampling timer's buffer");
-		}
+	int code = add_buffers(source);
+
+	if (code) {
+		close_source(&source->source);
+		return bpf_explain(err, code, "share a sampling timer's buffer");
 	}
 	*opened = &source->source;
 	return 0;

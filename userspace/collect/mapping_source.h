@@ -5,7 +5,8 @@
 #pragma once
 
 #include "base/error.h"
+#include "collect/cpu_timers.h"
 #include "collect/source.h"
 
-int mapping_source_open(struct recording *recording, const GArray *timers, struct source **opened,
-			struct error *err);
+int mapping_source_open(struct recording *recording, const struct cpu_timers *timers,
+			struct source **opened, struct error *err);

@@ -2,6 +2,7 @@
 
 #include "base/clock.h"
 #include "collect/binaries.h"
+#include "process/owners.h"
 
 struct recording *recording_new(const struct recording_parts *parts)
 {
@@ -16,6 +17,9 @@ struct recording *recording_new(const struct recording_parts *parts)
 	recording->binaries =
 		binaries_new(parts->store, recording->catalog, recording->pool, parts->user);
 	recording->processes = processes_new(parts->store, recording->binaries);
+	recording->owners = owners_new();
+	recording->processes->owners = parts->is_attached ? recording->owners : NULL;
+	recording->processes->chosen_ranks = parts->chosen_ranks;
 	recording->stacks = stacks_new(recording);
 	recording->losses = g_hash_table_new(NULL, NULL);
 	recording->notes = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
@@ -29,6 +33,7 @@ void recording_free(struct recording *recording)
 	stacks_free(recording->stacks);
 	processes_free(recording->processes);
 	binaries_free(recording->binaries);
+	g_ptr_array_unref(recording->owners);
 	unwind_pool_free(recording->pool);
 	catalog_free(recording->catalog);
 	g_hash_table_unref(recording->losses);

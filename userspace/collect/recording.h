@@ -39,6 +39,7 @@ struct recording {
 	struct unwind_pool *pool;
 	const struct kernel_names *kernel_names;
 	GHashTable *losses, *notes;
+	GPtrArray *owners;
 	struct stack_listener listeners[EVENT_KIND_COUNT];
 	bool is_attached;
 	uint64_t period_ns;	   /* what one sample stands for */
@@ -54,6 +55,7 @@ struct recording_parts {
 	const struct identity *user;
 	unsigned int frequency_hz;
 	bool is_attached;
+	const GArray *chosen_ranks; /* NULL for every process */
 };
 
 struct recording *recording_new(const struct recording_parts *parts);

@@ -10,7 +10,6 @@
 
 #include "base/cleanup.h"
 #include "collect/bpf_support.h"
-#include "collect/cpu_timers.h"
 #include "collect/samples.h"
 #include "events.h"
 #include "sampler.skel.h"
@@ -20,6 +19,8 @@ struct sample_source {
 	struct recording *recording;
 	struct sampler_bpf *bpf;
 	int64_t *slice_budget;
+	const struct cpu_timers *timers;
+	size_t timers_attached;
 	struct samples *samples;
 	struct ring rings[SAMPLE_RINGS_MAX];
 	int ring_fds[SAMPLE_RINGS_MAX];
@@ -47,6 +48,11 @@ int sampler_load(struct sampler *sampler, struct error *err)
 	    !(sampler->slice_budget = share(sampler->bpf->maps.slice_budget, sizeof(int64_t))))
 		return bpf_explain(err, -errno, "share the BPF sampler's tables");
 	return 0;
+}
+
+void sampler_pause(const struct sampler *sampler, bool is_paused)
+{
+	sampler->bpf->bss->is_paused = is_paused;
 }
 
 int sampler_share_maps(const struct sampler *sampler, struct bpf_object *object)
@@ -78,11 +84,62 @@ void sampler_unload(struct sampler *sampler)
 	*sampler = (struct sampler){ 0 };
 }
 
+static int make_ring(struct sample_source *source, uint32_t group)
+{
+	int fd = bpf_map_create(BPF_MAP_TYPE_RINGBUF, "sample_ring", 0, 0, SAMPLE_RING_BYTES, NULL);
+
+	if (fd < 0)
+		return fd;
+	source->ring_fds[group] = fd;
+
+	int code = ring_map(&source->rings[group], fd, SAMPLE_RING_BYTES);
+
+	return code ? code : wake_on(source->source.wake_fd, fd);
+}
+
+static int attach_new_timers(struct sample_source *source)
+{
+	uint32_t groups[SAMPLE_RINGS_MAX], count = 0;
+	int fds[SAMPLE_RINGS_MAX];
+
+	while (source->timers_attached < source->timers->list->len) {
+		const struct cpu_timer *timer =
+			cpu_timer_at(source->timers, source->timers_attached++);
+		uint32_t group = timer->cpu / CPUS_PER_RING;
+
+		if (ioctl(timer->fd, PERF_EVENT_IOC_SET_BPF,
+			  bpf_program__fd(source->bpf->progs.on_sample)))
+			return -errno;
+		if (source->rings[group].data)
+			continue;
+
+		int code = make_ring(source, group);
+
+		if (code)
+			return code;
+		groups[count] = group;
+		fds[count++] = source->ring_fds[group];
+	}
+
+	/* Each call waits for RCU, so one is better than many where the kernel can batch. */
+	int map = bpf_map__fd(source->bpf->maps.sample_rings), code = 0;
+	uint32_t updated = count;
+
+	if (count && bpf_map_update_batch(map, groups, fds, &updated, NULL))
+		for (uint32_t i = 0; i < count && !code; i++)
+			code = bpf_map_update_elem(map, &groups[i], &fds[i], BPF_ANY);
+	return code;
+}
+
 static void drain(struct source *base, struct timeline *timeline)
 {
 	struct sample_source *source = (struct sample_source *)base;
 
 	wake_acknowledge(base->wake_fd);
+	if (attach_new_timers(source))
+		recording_note(
+			source->recording,
+			"A CPU came online and could not be sampled, so what ran on it is unseen.");
 	for (size_t i = 0; i < SAMPLE_RINGS_MAX; i++)
 		if (source->rings[i].data)
 			samples_drain(source->samples, &source->rings[i], timeline);
@@ -92,7 +149,7 @@ static void tell_space(struct sample_source *source, const struct process *proce
 {
 	void *key = GINT_TO_POINTER(process->pid);
 	const struct target_space *told = g_hash_table_lookup(source->told, key);
-	struct target_space space = { process->epoch, process->published };
+	struct target_space space = { process->epoch, process->published, process->is_left_out };
 
 	if (told && !memcmp(told, &space, sizeof(space)))
 		return;
@@ -106,7 +163,7 @@ static gboolean withdraw_if_ended(void *key, void *space G_GNUC_UNUSED, void *da
 	struct sample_source *source = data;
 	pid_t pid = GPOINTER_TO_INT(key);
 
-	if (process_find_living(source->recording->processes, pid))
+	if (process_followed(source->recording->processes, pid))
 		return false;
 	bpf_map_delete_elem(bpf_map__fd(source->bpf->maps.spaces), &pid);
 	return true;
@@ -174,54 +231,8 @@ static void close_source(struct source *base)
 	g_free(source);
 }
 
-static int make_ring(struct sample_source *source, uint32_t group)
-{
-	int fd = bpf_map_create(BPF_MAP_TYPE_RINGBUF, "sample_ring", 0, 0, SAMPLE_RING_BYTES, NULL);
-
-	if (fd < 0)
-		return fd;
-	source->ring_fds[group] = fd;
-
-	int code = ring_map(&source->rings[group], fd, SAMPLE_RING_BYTES);
-
-	return code ? code : wake_on(source->source.wake_fd, fd);
-}
-
-static int attach(struct sample_source *source, const GArray *timers)
-{
-	uint32_t groups[SAMPLE_RINGS_MAX], count = 0;
-	int fds[SAMPLE_RINGS_MAX];
-
-	for (size_t i = 0; i < timers->len; i++) {
-		const struct cpu_timer *timer = cpu_timer_at(timers, i);
-		uint32_t group = timer->cpu / CPUS_PER_RING;
-
-		if (ioctl(timer->fd, PERF_EVENT_IOC_SET_BPF,
-			  bpf_program__fd(source->bpf->progs.on_sample)))
-			return -errno;
-		if (source->rings[group].data)
-			continue;
-
-		int code = make_ring(source, group);
-
-		if (code)
-			return code;
-		groups[count] = group;
-		fds[count++] = source->ring_fds[group];
-	}
-
-	/* Each call waits for RCU, so one is better than many where the kernel can batch. */
-	int map = bpf_map__fd(source->bpf->maps.sample_rings), code = 0;
-	uint32_t updated = count;
-
-	if (bpf_map_update_batch(map, groups, fds, &updated, NULL))
-		for (uint32_t i = 0; i < count && !code; i++)
-			code = bpf_map_update_elem(map, &groups[i], &fds[i], BPF_ANY);
-	return code;
-}
-
 int sample_source_open(struct recording *recording, const struct sampler *sampler,
-		       const GArray *timers, struct source **opened, struct error *err)
+		       const struct cpu_timers *timers, struct source **opened, struct error *err)
 {
 	struct sample_source *source = g_new0(struct sample_source, 1);
 
@@ -233,12 +244,13 @@ int sample_source_open(struct recording *recording, const struct sampler *sample
 	source->recording = recording;
 	source->bpf = sampler->bpf;
 	source->slice_budget = sampler->slice_budget;
+	source->timers = timers;
 	source->samples = samples_new(recording);
 	source->told = g_hash_table_new_full(NULL, NULL, NULL, g_free);
 	source->lost_seen = g_hash_table_new(NULL, NULL);
 	memset(source->ring_fds, -1, sizeof(source->ring_fds));
 
-	int code = attach(source, timers);
+	int code = attach_new_timers(source);
 
 	if (code) {
 		close_source(&source->source);

@@ -81,7 +81,7 @@ static struct process *catch_up(struct processes *processes, struct process *pro
 	process->epoch = epoch;
 	process->republish_ns = 0;
 	procfs_read_mappings(processes, process);
-	return process;
+	return process->is_left_out ? NULL : process;
 }
 
 static void handle_sample(void *context, const void *data, size_t size)
@@ -95,6 +95,8 @@ static void handle_sample(void *context, const void *data, size_t size)
 				 .frame_count = event->frame_count,
 				 .kernel_frame_count = event->kernel_frame_count };
 
+	if (!process && process_is_left_out(recording->processes, event->header.pid))
+		return;
 	raw.kernel_frames = (const __u64 *)(raw.frames + raw.frame_count);
 	if (size > size_without_slice(event)) {
 		const struct sample_slice *slice = data + size_without_slice(event);

@@ -5,12 +5,19 @@
 
 #include "base/clock.h"
 #include "collect/agent_source.h"
-#include "collect/cpu_timers.h"
+#include "collect/attach_source.h"
 #include "collect/device_source.h"
 #include "collect/driver_source.h"
 #include "collect/lifecycle_source.h"
 #include "collect/mapping_source.h"
 #include "collect/probe_source.h"
+
+#define HOTPLUG_CHECK_NS NS_PER_S
+
+static bool is_attached(const struct collector_options *options)
+{
+	return options->scope->kind != SCOPE_COMMAND;
+}
 
 static void *read_kernel_names(void *unused G_GNUC_UNUSED)
 {
@@ -35,8 +42,8 @@ static int load_kernel_parts(struct session *session, const struct collector_opt
 {
 	struct error timer_err;
 	/* First, since it frees this process from the binding that it inherited. */
-	int timer_code =
-		cpu_timers_open(NS_PER_S / options->frequency_hz, &session->timers, &timer_err);
+	int timer_code = cpu_timers_open(&session->timers, NS_PER_S / options->frequency_hz,
+					 is_attached(options), &timer_err);
 	GThread *reader = g_thread_new("rf-kallsyms", read_kernel_names, NULL);
 	int code = sampler_load(&session->sampler, err);
 
@@ -55,7 +62,8 @@ static int open_store(struct session *session, const struct collector_options *o
 					 .frequency_hz = options->frequency_hz,
 					 .start_ns = now_ns(),
 					 .end_ns = STORE_NONE,
-					 .state = "recording" };
+					 .state = "recording",
+					 .is_attached = is_attached(options) };
 	identity_borrow(options->user);
 	session->made_directory = access(options->directory, F_OK) != 0;
 
@@ -87,13 +95,18 @@ static int open_sources(struct session *session, const struct collector_options 
 	struct source *source;
 	int code;
 
-	if ((code = lifecycle_source_open(recording, session->sampler.targets_fd, &source, err)))
+	if ((code = lifecycle_source_open(recording, session->sampler.targets_fd, options->scope,
+					  &source, err)))
 		return code;
 	loop_add_source(session->loop, session->lifecycle = source);
-	if ((code = mapping_source_open(recording, session->timers, &source, err)))
+	if (is_attached(options)) {
+		session->attach = attach_source_open(recording, options->scope, session->lifecycle);
+		loop_add_source(session->loop, session->attach);
+	}
+	if ((code = mapping_source_open(recording, &session->timers, &source, err)))
 		return code;
 	loop_add_source(session->loop, source);
-	if ((code = sample_source_open(recording, &session->sampler, session->timers, &source,
+	if ((code = sample_source_open(recording, &session->sampler, &session->timers, &source,
 				       err)))
 		return code;
 	loop_add_source(session->loop, source);
@@ -117,18 +130,43 @@ int session_open(struct session *session, const struct collector_options *option
 		return code;
 	session->recording = recording_new(&(struct recording_parts){
 		session->store, session->sampler.pool_words, session->kernel_names, options->user,
-		options->frequency_hz, false });
+		options->frequency_hz, is_attached(options), options->ranks });
 	session->loop = loop_new(session->recording);
 	if ((code = open_sources(session, options, err)))
 		return code;
-	cpu_timers_start(session->timers);
+	sampler_pause(&session->sampler, is_attached(options));
+	cpu_timers_start(&session->timers);
+	session->hotplug_checked_ns = now_ns();
 	return 0;
+}
+
+static void follow_hotplug(struct session *session)
+{
+	struct error err;
+	int added = cpu_timers_follow_hotplug(&session->timers, &err);
+
+	session->hotplug_checked_ns = now_ns();
+	if (added < 0)
+		recording_note(session->recording,
+			       "What ran on a CPU that came online is unseen, because %s.",
+			       err.text);
+	else if (added)
+		recording_note(session->recording, "A CPU came online during the recording, and up "
+						   "to its first second is unseen.");
+}
+
+void session_step(struct session *session, int other_fd, uint64_t deadline_ns)
+{
+	loop_wait(session->loop, other_fd, deadline_ns);
+	if (now_ns() - session->hotplug_checked_ns >= HOTPLUG_CHECK_NS)
+		follow_hotplug(session);
+	loop_round(session->loop);
 }
 
 void session_release(struct session *session)
 {
 	g_clear_pointer(&session->loop, loop_free);
-	g_clear_pointer(&session->timers, g_array_unref);
+	cpu_timers_close(&session->timers);
 	g_clear_pointer(&session->recording, recording_free);
 	g_clear_pointer(&session->kernel_names, kernel_names_free);
 	sampler_unload(&session->sampler);

@@ -11,15 +11,20 @@ struct session {
 	bool made_directory;
 	struct sampler sampler;
 	struct kernel_names *kernel_names;
-	GArray *timers;
+	struct cpu_timers timers;
+	uint64_t hotplug_checked_ns;
 	struct recording *recording;
 	struct loop *loop;
 	struct source *lifecycle;
+	struct source *attach; /* NULL for a command */
 };
 
 /* On failure, call session_discard(). */
 int session_open(struct session *session, const struct collector_options *options,
 		 struct error *err);
+
+/* Waits as loop_wait() does, and then does a round. */
+void session_step(struct session *session, int other_fd, uint64_t deadline_ns);
 
 /* Takes everything out of the kernel and ends the workers. Only the store stays open. */
 void session_release(struct session *session);

@@ -11,6 +11,7 @@
 #include "base/clock.h"
 #include "base/progress.h"
 #include "collect/control.h"
+#include "launch/relay.h"
 
 #define SILENCE_LIMIT_S 15
 #define SIGN_OF_LIFE_NS (5 * NS_PER_MS)
@@ -43,8 +44,11 @@ static int await_ready(struct link *link, struct error *err)
 	struct control_message message;
 	int code = receive_unless_stuck(link, &message);
 
-	if (!code && message.kind == CONTROL_READY)
+	if (!code && message.kind == CONTROL_READY) {
+		if (*message.text)
+			complain("%s", message.text);
 		return 0;
+	}
 	if (code == -ETIMEDOUT)
 		kill(link->pid, SIGKILL);
 	hang_up(link, code != -ETIMEDOUT);
@@ -92,7 +96,8 @@ void link_listen(struct link *link)
 
 	if (code == -EPIPE) {
 		progress_clear();
-		complain("the collector has died, and the command is not harmed: 'rankflame report "
+		link->has_failed = true;
+		complain("the collector has died, and the job is not harmed: 'rankflame report "
 			 "%s' reads what was recorded",
 			 link->directory);
 		hang_up(link, false);
@@ -101,11 +106,15 @@ void link_listen(struct link *link)
 	} else if (message.kind == CONTROL_WARNING) {
 		progress_clear();
 		complain("%s", message.text);
+		link->has_failed |= message.value;
+	} else if (message.kind == CONTROL_STOPPED) {
+		link->has_stopped = true;
 	} else if (message.kind == CONTROL_PROGRESS) {
 		progress_show(message.text, message.value, message.total);
 	} else if (message.kind == CONTROL_SUMMARY) {
 		g_string_append(link->summary, message.text);
 	} else if (message.kind == CONTROL_DONE) {
+		link->has_failed |= message.value;
 		hang_up(link, !message.value);
 	}
 }
@@ -126,18 +135,18 @@ static void leave_behind(struct link *link, const char *why)
 	complain("%s; the collector goes on by itself, and 'rankflame report %s' reads what it has "
 		 "written",
 		 why, link->directory);
+	link->has_failed = true;
 	hang_up(link, false);
 }
 
-void link_finish(struct link *link, struct relay *relay, int wait_status)
+void link_finish(struct link *link, int signals, int wait_status)
 {
 	uint64_t heard_ns = now_ns();
 	bool is_hurried = false;
 
 	control_send(link->socket, CONTROL_ENDED, wait_status, NULL);
 	while (link->socket >= 0) {
-		struct pollfd fds[] = { { link->socket, POLLIN, 0 },
-					{ relay->signals, POLLIN, 0 } };
+		struct pollfd fds[] = { { link->socket, POLLIN, 0 }, { signals, POLLIN, 0 } };
 
 		poll(fds, G_N_ELEMENTS(fds), 1000);
 		if (fds[0].revents) {
@@ -147,7 +156,7 @@ void link_finish(struct link *link, struct relay *relay, int wait_status)
 			leave_behind(link,
 				     "the profile is slow to finish, as on a file system that "
 				     "does not answer");
-		} else if (relay_was_interrupted(relay)) {
+		} else if (signals_ask_to_stop(signals)) {
 			if (is_hurried)
 				leave_behind(link, "not waiting for the summary");
 			is_hurried = control_send(link->socket, CONTROL_HURRY, 0, NULL);

@@ -4,13 +4,14 @@
 #include <glib.h>
 
 #include "collect/collector.h"
-#include "launch/relay.h"
 
 struct link {
 	pid_t pid;
 	int socket; /* -1 if there is no collector, or no longer */
 	const char *directory;
 	GString *summary; /* held back until the command has ended */
+	bool has_stopped; /* the collector records no more */
+	bool has_failed;  /* the results are missing, or not known to be there */
 };
 
 int link_open(struct link *link, const struct collector_options *options, struct error *err);
@@ -19,6 +20,7 @@ int link_invite(struct link *link, pid_t job, struct error *err);
 /* Handles a message that is waiting. */
 void link_listen(struct link *link);
 
-/* Each waits for the collector's end. link_finish() then prints the summary. */
+/* Each waits for the collector's end. link_finish() then prints the summary; signals is a signalfd.
+ */
 void link_abandon(struct link *link);
-void link_finish(struct link *link, struct relay *relay, int wait_status);
+void link_finish(struct link *link, int signals, int wait_status);

@@ -175,16 +175,16 @@ static bool is_in_foreground(void)
 	return terminal >= 0 && tcgetpgrp(terminal) == getpgrp();
 }
 
-static bool next_signal(const struct relay *relay, struct signalfd_siginfo *signal)
+static bool next_signal(int signals, struct signalfd_siginfo *signal)
 {
-	return read(relay->signals, signal, sizeof(*signal)) == sizeof(*signal);
+	return read(signals, signal, sizeof(*signal)) == sizeof(*signal);
 }
 
 bool relay_run(struct relay *relay, int *wait_status)
 {
 	struct signalfd_siginfo signal;
 
-	while (next_signal(relay, &signal)) {
+	while (next_signal(relay->signals, &signal)) {
 		if (is_for_record(&signal))
 			continue;
 		if (signal.ssi_code <= 0 && (pid_t)signal.ssi_pid == relay->job)
@@ -199,7 +199,7 @@ bool relay_run(struct relay *relay, int *wait_status)
 			relay->stop_signal = WSTOPSIG(*wait_status);
 		if (WIFEXITED(*wait_status) || WIFSIGNALED(*wait_status)) {
 			dismiss_witness(relay);
-			relay_was_interrupted(relay); /* those were meant for the command */
+			signals_ask_to_stop(relay->signals); /* those were meant for the command */
 			return true;
 		}
 	}
@@ -208,12 +208,12 @@ bool relay_run(struct relay *relay, int *wait_status)
 	return false;
 }
 
-bool relay_was_interrupted(struct relay *relay)
+bool signals_ask_to_stop(int signals)
 {
 	struct signalfd_siginfo signal;
 	bool was = false;
 
-	while (next_signal(relay, &signal))
+	while (next_signal(signals, &signal))
 		was |= signal.ssi_signo == SIGINT || signal.ssi_signo == SIGTERM ||
 		       signal.ssi_signo == SIGQUIT;
 	return was;

@@ -29,5 +29,5 @@ int relay_open(struct relay *relay, pid_t job, const char *command, struct error
 /* Returns true, with the wait status, once the command has ended. */
 bool relay_run(struct relay *relay, int *wait_status);
 
-/* After the command's end: true if the user has asked record itself to stop since the last call. */
-bool relay_was_interrupted(struct relay *relay);
+/* Empties a signalfd. True if the user has asked record itself to stop since the last call. */
+bool signals_ask_to_stop(int signals);

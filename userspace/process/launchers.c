@@ -107,6 +107,15 @@ GPtrArray *launcher_variable_names(void)
 	return all;
 }
 
+char **launcher_job_variables(const char *job)
+{
+	char **variables = g_new0(char *, G_N_ELEMENTS(job_variables) + 1);
+
+	for (size_t i = 0; i < G_N_ELEMENTS(job_variables); i++)
+		variables[i] = g_strconcat(job_variables[i], "=", job, NULL);
+	return variables;
+}
+
 /* torchrun's id is "none" unless the user gives one. */
 static const char *read_text(char **environment, const char *name)
 {

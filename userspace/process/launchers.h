@@ -28,6 +28,9 @@ void launcher_read_claims(char **environment, const char *proxy_world,
 /* The batch system's id of the job, or NULL. */
 const char *launcher_read_job(char **environment);
 
+/* Each variable, with its value, by which a batch system could name job. For g_strfreev(). */
+char **launcher_job_variables(const char *job);
+
 /* name is a program's, without its directory. */
 bool launcher_is_program(const char *name);
 

@@ -3,8 +3,10 @@
 #include <string.h>
 #include <sys/wait.h>
 
+#include "analyze/rank_list.h"
 #include "base/clock.h"
 #include "collect/binaries.h"
+#include "process/owners.h"
 
 /* Its last samples and GPU events follow its exit, and a script may run the same program again. */
 #define LINGER_NS (2 * NS_PER_S)
@@ -27,6 +29,7 @@ struct processes *processes_new(struct store_writer *store, struct binaries *bin
 	processes->store = store;
 	processes->binaries = binaries;
 	processes->by_pid = g_hash_table_new(NULL, NULL);
+	processes->named_users = g_hash_table_new(NULL, NULL);
 	processes->launches = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, g_free);
 	processes->current = g_ptr_array_new();
 	return processes;
@@ -64,20 +67,53 @@ void processes_free(struct processes *processes)
 	g_ptr_array_unref(processes->current);
 	g_queue_clear_full(&processes->departed, process_free);
 	g_hash_table_unref(processes->by_pid);
+	g_hash_table_unref(processes->named_users);
 	g_hash_table_unref(processes->launches);
 	g_free(processes);
 }
 
-struct process *process_find(struct processes *processes, pid_t pid)
+static struct process *look_up(struct processes *processes, pid_t pid)
 {
 	return g_hash_table_lookup(processes->by_pid, GINT_TO_POINTER(pid));
 }
 
-struct process *process_find_living(struct processes *processes, pid_t pid)
+bool process_is_left_out(struct processes *processes, pid_t pid)
 {
-	struct process *process = process_find(processes, pid);
+	const struct process *process = look_up(processes, pid);
+
+	return process && process->is_left_out;
+}
+
+struct process *process_find(struct processes *processes, pid_t pid)
+{
+	struct process *process = look_up(processes, pid);
+
+	return process && !process->is_left_out ? process : NULL;
+}
+
+struct process *process_followed(struct processes *processes, pid_t pid)
+{
+	struct process *process = look_up(processes, pid);
 
 	return process && !process->forget_ns ? process : NULL;
+}
+
+struct process *process_find_living(struct processes *processes, pid_t pid)
+{
+	struct process *process = process_followed(processes, pid);
+
+	return process && !process->is_left_out ? process : NULL;
+}
+
+static void name_user(struct processes *processes, int64_t uid)
+{
+	if (uid == STORE_NONE || !g_hash_table_add(processes->named_users, GUINT_TO_POINTER(uid)))
+		return;
+
+	g_autofree char *name = identity_user_name(uid);
+
+	if (name)
+		store_put_user(processes->store, &(struct user_row){ uid, name });
 }
 
 static int64_t if_given(int64_t number)
@@ -85,13 +121,19 @@ static int64_t if_given(int64_t number)
 	return number < 0 ? STORE_NONE : number;
 }
 
-static void put_row(struct processes *processes, const struct process *process)
+static void put_row(struct processes *processes, struct process *process)
 {
 	static const struct rank_claim no_rank = { .rank = -1, .local_rank = -1, .size = -1 };
 	const struct rank_claim *rank = role_rank(process->role);
 	struct process_row row = process->row;
 
 	rank = rank ? rank : &no_rank;
+	process->is_left_out =
+		processes->chosen_ranks && !rank_list_has(processes->chosen_ranks, rank->rank);
+	process->is_stored |= !process->is_left_out;
+	if (!process->is_stored)
+		return;
+	name_user(processes, row.uid);
 	row.job = process->role ? process->role->job : NULL;
 	row.is_launcher = process->role && process->role->is_launcher;
 	row.world = rank->world;
@@ -108,11 +150,10 @@ static void mark_ended(struct process *process)
 	process->republish_ns = 0;
 }
 
-struct process *process_fork(struct processes *processes, pid_t parent_pid, pid_t pid,
-			     uint64_t time_ns)
+static struct process *add_process(struct processes *processes, const struct process *parent,
+				   pid_t pid, uint64_t time_ns)
 {
-	struct process *parent = process_find(processes, parent_pid);
-	struct process *unseen_to_end = process_find_living(processes, pid);
+	struct process *unseen_to_end = process_followed(processes, pid);
 	struct process *process = g_new0(struct process, 1);
 
 	if (unseen_to_end)
@@ -123,9 +164,10 @@ struct process *process_fork(struct processes *processes, pid_t parent_pid, pid_
 	process->threads = g_hash_table_new_full(NULL, NULL, NULL, g_free);
 	process->space = parent ? address_space_ref(parent->space) : address_space_new();
 	process->role = parent ? role_ref(parent->role) : NULL;
+	process->owner = parent ? parent->owner : NULL;
 	process->row = (struct process_row){
 		.id = process->id,
-		.parent = parent ? parent->id : 0,
+		.parent = parent && parent->is_stored ? parent->id : 0,
 		.pid = pid,
 		.uid = parent ? parent->row.uid : STORE_NONE,
 		.name = parent ? g_strdup(parent->row.name) : NULL,
@@ -137,6 +179,15 @@ struct process *process_fork(struct processes *processes, pid_t parent_pid, pid_
 	};
 	g_hash_table_insert(processes->by_pid, GINT_TO_POINTER(pid), process);
 	g_ptr_array_add(processes->current, process);
+	return process;
+}
+
+struct process *process_fork(struct processes *processes, pid_t parent_pid, pid_t pid,
+			     uint64_t time_ns)
+{
+	struct process *process =
+		add_process(processes, look_up(processes, parent_pid), pid, time_ns);
+
 	put_row(processes, process);
 	return process;
 }
@@ -152,12 +203,20 @@ void process_begin_exec(struct process *process)
 void process_map(struct processes *processes, struct process *process,
 		 const struct mapping_event *event)
 {
-	struct binary *binary = binaries_open(processes->binaries, event);
+	bool is_program = !process->space->mappings->len;
+	struct mapping_event owned = *event;
+
+	if (is_program && processes->owners &&
+	    (owned.owner = owners_find(processes->owners, process->pid)))
+		process->owner = owned.owner;
+	owned.owner = process->owner;
+
+	struct binary *binary = binaries_open(processes->binaries, &owned);
 	bool is_in_file = mapped_code_origin(event) == CODE_IN_FILE;
 
 	/* Other tables wait for a sample that needs them, but the program's frames may be too
-	 * large for a slice. */
-	if (!process->space->mappings->len)
+	 * large for a slice. Of the processes that were there before us, most are idle. */
+	if (is_program && (!process->epoch || role_rank(process->role)))
 		binary_load_table(binary);
 	address_space_map(&process->space,
 			  (struct mapping){ .start = event->start,
@@ -170,7 +229,7 @@ void process_map(struct processes *processes, struct process *process,
 	process->republish_ns = 0;
 }
 
-static void put_rows_of_dissolved(struct processes *processes, const struct process *process)
+static void put_rows_of_dissolved(struct processes *processes, struct process *process)
 {
 	if (process->role && process->role->rank && process->role->rank->is_dissolved)
 		put_row(processes, process);
@@ -191,7 +250,7 @@ static void number_launch(struct processes *processes, struct rank_claim *claim,
 	if (!launch) {
 		launch = g_memdup2(&(struct launch){ spawner, 1 }, sizeof(*launch));
 		g_hash_table_insert(processes->launches, g_strdup(claim->world), launch);
-	} else if (launch->spawner != spawner && !process_find_living(processes, launch->spawner)) {
+	} else if (launch->spawner != spawner && !process_followed(processes, launch->spawner)) {
 		*launch = (struct launch){ spawner, launch->number + 1 };
 	}
 	if (launch->number == 1)
@@ -202,27 +261,40 @@ static void number_launch(struct processes *processes, struct rank_claim *claim,
 	claim->world = g_strdup_printf("%s+%u", name, launch->number);
 }
 
-void process_exec(struct processes *processes, struct process *process, const struct exec *exec)
+static struct program program_of(const struct exec *exec, const struct role *above)
 {
-	const struct process *parent = process_find(processes, exec->parent_pid);
+	const char *slash = strrchr(exec->path, '/');
+
+	return (struct program){ .name = slash ? slash + 1 : exec->path,
+				 .arguments = exec->arguments,
+				 .environment = exec->environment,
+				 .pid = exec->pid,
+				 .spawner = above ? above->origin : exec->parent_pid };
+}
+
+struct role *exec_role(const struct exec *exec, const struct role *above)
+{
+	struct program program = program_of(exec, above);
+	bool dissolved;
+
+	return role_after_exec(above, &program, &dissolved);
+}
+
+static void take_program(struct processes *processes, struct process *process,
+			 const struct exec *exec, const struct role *above,
+			 bool is_new_launch_possible)
+{
+	struct program program = program_of(exec, above);
 	struct role *inherited = process->role;
 	bool dissolved;
 
-	set_names(process, g_path_get_basename(exec->path), command_text(exec));
-
-	struct program program = {
-		.name = process->row.name,
-		.arguments = exec->arguments,
-		.environment = exec->environment,
-		.pid = exec->pid,
-		.spawner = parent && parent->role ? parent->role->origin : exec->parent_pid,
-	};
-
+	set_names(process, g_strdup(program.name), command_text(exec));
 	process->role = role_after_exec(inherited, &program, &dissolved);
-	if (process->role->rank && (!inherited || process->role->rank != inherited->rank))
+	if (is_new_launch_possible && process->role->rank &&
+	    (!inherited || process->role->rank != inherited->rank))
 		number_launch(processes, &process->role->rank->claim, program.spawner);
 	role_unref(inherited);
-	process->row.uid = exec->uid;
+	process->row.uid = exec->uid == (uid_t)-1 ? STORE_NONE : exec->uid;
 	process->epoch = exec->time_ns;
 	process->republish_ns = 0;
 	put_row(processes, process);
@@ -232,6 +304,27 @@ void process_exec(struct processes *processes, struct process *process, const st
 		put_rows_of_dissolved(processes, processes->current->pdata[i]);
 	for (GList *link = processes->departed.head; link; link = link->next)
 		put_rows_of_dissolved(processes, link->data);
+}
+
+void process_exec(struct processes *processes, struct process *process, const struct exec *exec)
+{
+	const struct process *parent = look_up(processes, exec->parent_pid);
+
+	/* Of a parent that is not followed, nobody knows whether it has ended. */
+	take_program(processes, process, exec, parent ? parent->role : NULL, parent);
+}
+
+struct process *process_adopt(struct processes *processes, const struct exec *exec,
+			      uint64_t start_ns, struct role *above)
+{
+	struct process *process = add_process(
+		processes, process_followed(processes, exec->parent_pid), exec->pid, start_ns);
+
+	process_begin_exec(process);
+	role_unref(process->role);
+	process->role = role_ref(above);
+	take_program(processes, process, exec, above, false);
+	return process;
 }
 
 void process_exit(struct processes *processes, struct process *process, uint64_t time_ns,
@@ -254,7 +347,7 @@ void processes_forget_ended(struct processes *processes, uint64_t time_ns)
 		if (!process->forget_ns || process->forget_ns > time_ns)
 			continue;
 		g_ptr_array_remove_index_fast(processes->current, i);
-		if (process_find(processes, process->pid) == process)
+		if (look_up(processes, process->pid) == process)
 			g_hash_table_remove(processes->by_pid, GINT_TO_POINTER(process->pid));
 		release_memory(process);
 		if (role_rank(process->role))

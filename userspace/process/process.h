@@ -20,6 +20,10 @@ struct process {
 	/* These outlast an exec. */
 	bool loaded_opencl_driver, loaded_agent, has_agent;
 	bool has_launches, has_driver_jobs; /* seen by the agent or probes, and by tracepoints */
+	/* It is not of the ranks asked for, and is followed only for what it may start. */
+	bool is_left_out;
+	bool is_stored;
+	const struct identity *owner; /* NULL for whoever started rankflame */
 
 	uint64_t epoch; /* as in struct target; 0 in the middle of an exec */
 	struct address_space *space;
@@ -35,7 +39,9 @@ struct binaries;
 struct processes {
 	struct store_writer *store;
 	struct binaries *binaries;
-	GHashTable *by_pid;
+	const GArray *chosen_ranks; /* a rank list, or NULL for every process */
+	GPtrArray *owners;	    /* NULL unless processes may be other users' */
+	GHashTable *by_pid, *named_users;
 	GHashTable *launches; /* the latest under each world's name */
 	GPtrArray *current;   /* the living, and those that have just ended */
 	GQueue departed; /* recent members of ranks, whose rows change if the rank is dissolved */
@@ -45,7 +51,7 @@ struct processes {
 struct exec {
 	uint64_t time_ns;
 	pid_t pid, parent_pid;
-	uid_t uid;
+	uid_t uid; /* -1 if not known */
 	const char *path;
 	char **arguments;
 	bool arguments_were_cut;
@@ -55,10 +61,13 @@ struct exec {
 struct processes *processes_new(struct store_writer *store, struct binaries *binaries);
 void processes_free(struct processes *processes);
 
-/* NULL if pid is not the job's. A process is still found for a moment after its exit. */
+/* NULL if pid is not recorded. A process is still found for a moment after its exit. */
 struct process *process_find(struct processes *processes, pid_t pid);
 /* Likewise, but only until its exit: after that, the pid may be a stranger's. */
 struct process *process_find_living(struct processes *processes, pid_t pid);
+/* A living process, even if it is left out. */
+struct process *process_followed(struct processes *processes, pid_t pid);
+bool process_is_left_out(struct processes *processes, pid_t pid);
 
 /* parent_pid need not be known. */
 struct process *process_fork(struct processes *processes, pid_t parent_pid, pid_t pid,
@@ -68,11 +77,17 @@ void process_begin_exec(struct process *process);
 void process_map(struct processes *processes, struct process *process,
 		 const struct mapping_event *event);
 void process_exec(struct processes *processes, struct process *process, const struct exec *exec);
+/* Takes up a process that began at start_ns. above is its parent's role, or NULL. */
+struct process *process_adopt(struct processes *processes, const struct exec *exec,
+			      uint64_t start_ns, struct role *above);
 void process_exit(struct processes *processes, struct process *process, uint64_t time_ns,
 		  int status);
 
 /* Drops the processes that ended a while ago, and with them their files. */
 void processes_forget_ended(struct processes *processes, uint64_t time_ns);
+
+/* The role that a program has below the role above, which may be NULL. */
+struct role *exec_role(const struct exec *exec, const struct role *above);
 
 /* The thread's id in the store. name may be NULL if it is not known. */
 uint32_t process_thread(struct processes *processes, struct process *process, pid_t tid,

@@ -7,6 +7,7 @@
 
 #include "base/clock.h"
 #include "collect/binaries.h"
+#include "process/description.h"
 
 bool procfs_parse_mapping(char *line, struct mapping_event *event)
 {
@@ -37,7 +38,8 @@ static bool is_known(const struct process *process, const struct mapping_event *
 
 void procfs_read_mappings(struct processes *processes, struct process *process)
 {
-	g_autofree char *path = g_strdup_printf("/proc/%d/maps", process->pid);
+	pid_t pid = description_memory_id(process->pid);
+	g_autofree char *path = g_strdup_printf("/proc/%d/maps", pid);
 	g_autofree char *line = NULL;
 	FILE *maps = fopen(path, "re");
 	struct mapping_event event;
@@ -48,7 +50,7 @@ void procfs_read_mappings(struct processes *processes, struct process *process)
 	while (getline(&line, &size, maps) > 0) {
 		if (!procfs_parse_mapping(line, &event) || is_known(process, &event))
 			continue;
-		event.pid = process->pid;
+		event.pid = pid;
 		event.time_ns = now_ns();
 		process_map(processes, process, &event);
 	}

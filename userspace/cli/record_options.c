@@ -1,0 +1,225 @@
+#include "cli/record_options.h"
+
+#include <getopt.h>
+#include <stdio.h>
+#include <unistd.h>
+
+#include "analyze/rank_list.h"
+#include "base/duration.h"
+#include "launch/job.h"
+
+#define DEFAULT_FREQUENCY_HZ 199
+#define MAX_FREQUENCY_HZ 10000
+#define SCOPE_OPTIONS "--pid, --job, --cgroup and --all"
+
+static void print_help(void)
+{
+	printf("Usage: rankflame record [options] -- COMMAND...\n"
+	       "       rankflame record [options] --pid PID[,PID...] | --job ID | --cgroup PATH | "
+	       "--all\n\n"
+	       "Runs COMMAND and profiles it, or attaches to what is running, and prints a summary "
+	       "on\n"
+	       "standard error. Needs root, or CAP_BPF and CAP_PERFMON. Under sudo, COMMAND runs "
+	       "as you.\n\n"
+	       "  -p, --pid PID,...    attach to these processes and their descendants\n"
+	       "  --job ID             attach to a batch job's processes on this node\n"
+	       "  --cgroup PATH        attach to the processes in a control group\n"
+	       "  --all                attach to every process of the node\n"
+	       "  --duration TIME      stop recording after 30s, 5m, 1h30m; the job runs on\n"
+	       "  --ranks LIST         record only these ranks, as in 0,4-7\n"
+	       "  -o, --output DIR     where to leave the profile (rankflame-PID)\n"
+	       "  -F, --frequency HZ   samples a second on each CPU, 1 to %d (%d)\n"
+	       "  --no-agent           leave COMMAND's environment untouched; its kernels are then "
+	       "unseen\n"
+	       "  --best-effort        if profiling cannot start, run COMMAND all the same\n\n"
+	       "Exits as COMMAND does; with 125 if profiling cannot start, 126 if COMMAND cannot\n"
+	       "be run, and 127 if it is not found. Attached, it ends with the job or at "
+	       "Ctrl-C.\n\n"
+	       "Examples: sudo rankflame record -o out -- mpirun -n 4 ./app\n"
+	       "          sudo rankflame record -o out --job 8812 --duration 30s\n",
+	       MAX_FREQUENCY_HZ, DEFAULT_FREQUENCY_HZ);
+}
+
+static bool parse_frequency(const char *text, unsigned int *frequency_hz)
+{
+	guint64 value;
+
+	if (!g_ascii_string_to_unsigned(text, 10, 1, MAX_FREQUENCY_HZ, &value, NULL)) {
+		complain("'%s' is no sampling rate: give -F a whole number from 1 to %d", text,
+			 MAX_FREQUENCY_HZ);
+		return false;
+	}
+	*frequency_hz = value;
+	return true;
+}
+
+static bool parse_duration(const char *text, uint64_t *duration_ns)
+{
+	if (duration_parse(text, duration_ns))
+		return true;
+	complain("'%s' is no length of time: give --duration one like 30s, 500ms, 5m or 1h30m",
+		 text);
+	return false;
+}
+
+static bool parse_ranks(const char *text, GArray **ranks)
+{
+	struct error err;
+
+	g_clear_pointer(ranks, g_array_unref);
+	if (!rank_list_parse(text, ranks, &err))
+		return true;
+	complain("%s", err.text);
+	return false;
+}
+
+/* pgrep and pidof separate them with white space. */
+static bool parse_pids(const char *text, GArray *pids)
+{
+	g_auto(GStrv) items = g_strsplit_set(text, ", \n", -1);
+	size_t before = pids->len;
+	bool is_good = true;
+
+	for (char **item = items; *item && is_good; item++) {
+		guint64 pid;
+
+		if (**item &&
+		    (is_good = g_ascii_string_to_unsigned(*item, 10, 1, INT32_MAX, &pid, NULL)))
+			g_array_append_vals(pids, &(pid_t){ pid }, 1);
+	}
+	if (is_good && pids->len > before)
+		return true;
+	complain("'%s' is no list of processes: give --pid their numbers, as in 4711,4712", text);
+	return false;
+}
+
+static bool take_scope(struct record_options *options, enum scope_kind kind, const char *option,
+		       const char *value)
+{
+	struct scope *scope = &options->scope;
+	g_autofree char *before = g_steal_pointer(&options->description);
+
+	if (before && (kind != SCOPE_PIDS || scope->kind != SCOPE_PIDS)) {
+		complain("%s cannot follow %s: give one of " SCOPE_OPTIONS, option, before);
+		return false;
+	}
+	scope->kind = kind;
+	options->description = before ? g_strconcat(before, ",", value, NULL)
+				      : g_strjoin(" ", option, value, NULL);
+	if (kind == SCOPE_PIDS)
+		return parse_pids(value, scope->pids);
+	if (kind == SCOPE_JOB)
+		scope->job = value;
+	if (kind == SCOPE_CGROUP)
+		scope->cgroup = g_strdup(value);
+	if (value && !*value)
+		complain("the value after %s is empty: see 'rankflame record --help'", option);
+	return !value || *value;
+}
+
+static bool take_option(struct record_options *options, int letter, const char *word)
+{
+	switch (letter) {
+	case 'o':
+		g_free(options->directory);
+		options->directory = g_strdup(optarg);
+		if (!*optarg)
+			complain("the name after -o is empty: give a directory");
+		return *optarg;
+	case 'F':
+		return parse_frequency(optarg, &options->frequency_hz);
+	case 'D':
+		return parse_duration(optarg, &options->duration_ns);
+	case 'R':
+		return parse_ranks(optarg, &options->ranks);
+	case 'p':
+		return take_scope(options, SCOPE_PIDS, "--pid", optarg);
+	case 'J':
+		return take_scope(options, SCOPE_JOB, "--job", optarg);
+	case 'C':
+		return take_scope(options, SCOPE_CGROUP, "--cgroup", optarg);
+	case 'L':
+		return take_scope(options, SCOPE_ALL, "--all", NULL);
+	case 'A':
+		options->has_agent = false;
+		return true;
+	case 'B':
+		options->is_best_effort = true;
+		return true;
+	case ':':
+		complain("'%s' needs a value: see 'rankflame record --help'", word);
+		return false;
+	default:
+		complain("record has no option '%s': see 'rankflame record --help'", word);
+		return false;
+	}
+}
+
+static bool take_command(struct record_options *options, char **command)
+{
+	options->command = command;
+	if (options->description && *command) {
+		complain("'%s' follows %s: either attach, with commas between pids, or run a "
+			 "command",
+			 *command, options->description);
+		return false;
+	}
+	if (!options->description && !*command) {
+		complain("no command to run: give one, as in 'rankflame record -- mpirun -n 4 "
+			 "./app', "
+			 "or attach with one of " SCOPE_OPTIONS);
+		return false;
+	}
+	if (*command)
+		options->description = g_strjoinv(" ", command);
+	else
+		options->has_agent = false;
+	return true;
+}
+
+int record_options_parse(struct record_options *options, int argc, char **argv)
+{
+	static const struct option known[] = {
+		{ "output", required_argument, NULL, 'o' },
+		{ "frequency", required_argument, NULL, 'F' },
+		{ "duration", required_argument, NULL, 'D' },
+		{ "ranks", required_argument, NULL, 'R' },
+		{ "pid", required_argument, NULL, 'p' },
+		{ "job", required_argument, NULL, 'J' },
+		{ "cgroup", required_argument, NULL, 'C' },
+		{ "all", no_argument, NULL, 'L' },
+		{ "no-agent", no_argument, NULL, 'A' },
+		{ "best-effort", no_argument, NULL, 'B' },
+		{ "help", no_argument, NULL, 'h' },
+		{ 0 },
+	};
+
+	*options =
+		(struct record_options){ .directory = g_strdup_printf("rankflame-%d", getpid()),
+					 .frequency_hz = DEFAULT_FREQUENCY_HZ,
+					 .has_agent = true,
+					 .scope.pids = g_array_new(false, false, sizeof(pid_t)) };
+	for (;;) {
+		const char *word = argv[optind];
+		int letter = getopt_long(argc, argv, "+:o:F:p:h", known, NULL);
+
+		if (letter == -1)
+			return take_command(options, argv + optind) ? OPTIONS_ARE_GOOD
+								    : EXIT_CANNOT_START;
+		if (letter == 'h') {
+			print_help();
+			return 0;
+		}
+		if (!take_option(options, letter, word))
+			return EXIT_CANNOT_START;
+	}
+}
+
+void record_options_release(struct record_options *options)
+{
+	g_free(options->directory);
+	g_free(options->description);
+	g_free(options->scope.cgroup);
+	g_array_unref(options->scope.pids);
+	g_clear_pointer(&options->ranks, g_array_unref);
+}

@@ -1,0 +1,21 @@
+/* record_options.h - what record is asked to do. */
+#pragma once
+
+#include "process/scope.h"
+
+#define OPTIONS_ARE_GOOD (-1)
+
+struct record_options {
+	char *directory;
+	unsigned int frequency_hz;
+	uint64_t duration_ns; /* 0 for no limit */
+	GArray *ranks;	      /* NULL for every process */
+	bool has_agent, is_best_effort;
+	struct scope scope;
+	char **command;	   /* empty unless the scope is a command */
+	char *description; /* the command, or the option that gave the scope */
+};
+
+/* Returns OPTIONS_ARE_GOOD, or the status to exit with. They are to be released either way. */
+int record_options_parse(struct record_options *options, int argc, char **argv);
+void record_options_release(struct record_options *options);

@@ -60,6 +60,18 @@ struct known_store *known_open_default(double seconds)
 	return known_open(KNOWN_DIRECTORY, "node1", "1", seconds);
 }
 
+struct known_store *known_attach(const char *options, double seconds)
+{
+	struct known_store *store = known_open_default(seconds);
+
+	store->run.command = options;
+	store->run.is_attached = true;
+	store_put_user(store->writer, &(struct user_row){ 0, "root" });
+	store_put_user(store->writer, &(struct user_row){ KNOWN_ALICE, "alice" });
+	store_put_user(store->writer, &(struct user_row){ KNOWN_BOB, "bob" });
+	return store;
+}
+
 void known_close(struct known_store *store)
 {
 	g_autofree char *log = NULL;
@@ -171,7 +183,7 @@ uint32_t known_gpu_stack(struct known_store *store, const char *callers, const c
 
 	stack.id = stack.location = operation.location = put_location(store, "gpu", "OpenCL", name);
 	operation.device = operation.device ?: "gpu0";
-	operation.timing = "device";
+	operation.timing = operation.timing ?: TIMING_DEVICE;
 	store_put_gpu_operation(store->writer, &operation);
 	store_put_stack(store->writer, &stack);
 	return stack.id;
@@ -266,6 +278,20 @@ void assert_complaint(const char *line, int status, const char *text)
 	assert_string_equal(strchr(outcome.err, '\n'), "\n");
 	assert_string_equal(outcome.out, "");
 	assert_int_equal(outcome.status, status);
+}
+
+void assert_rows(const char *csv, const char *expected)
+{
+	assert_string_equal(strchr(csv, '\n') + 1, expected);
+}
+
+const char *known_summary(const char *selection)
+{
+	g_autofree char *line = g_strdup_printf("report %s " KNOWN_DIRECTORY, selection);
+	const char *summary = known_output(line);
+
+	assert_fits_terminal(summary);
+	return summary;
 }
 
 bool says(const char *page, const char *text)

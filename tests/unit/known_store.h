@@ -6,6 +6,8 @@
 #define KNOWN_DIRECTORY "out"
 #define KNOWN_START_NS INT64_C(1000000000000)
 #define KNOWN_RATE_HZ 200
+#define KNOWN_ALICE 1000
+#define KNOWN_BOB 1001
 
 /* The test runs in an empty directory of its own. */
 #define known_test(test) cmocka_unit_test_setup_teardown(test, known_enter, known_leave)
@@ -23,6 +25,8 @@ struct known_store *known_open(const char *directory, const char *host, const ch
 			       double seconds);
 /* Of node1 and run "1", in KNOWN_DIRECTORY. */
 struct known_store *known_open_default(double seconds);
+/* Likewise, of an attached run that knows the users root, alice and bob. */
+struct known_store *known_attach(const char *options, double seconds);
 void known_close(struct known_store *store);
 
 /* Returns the id of the process, which is also its main thread's. Its PID is 100 more. */
@@ -61,6 +65,13 @@ struct outcome known_run(const char *line);
 const char *known_output(const char *line);
 /* The command must fail so, with one line that holds text. */
 void assert_complaint(const char *line, int status, const char *text);
+
+#define CSV(table) known_output("report --format csv --table " table " out")
+/* Compares all that follows the header line. */
+void assert_rows(const char *csv, const char *expected);
+
+/* Of KNOWN_DIRECTORY. It must fit a terminal. */
+const char *known_summary(const char *selection);
 
 const char *known_read(const char *path);
 

@@ -98,7 +98,7 @@ static void a_mistaken_command_line_gets_one_line(G_GNUC_UNUSED void **state)
 		{ "export out", "--format is missing: choose from folded, svg" },
 		{ "export --format html out", "no such format 'html': choose from folded, svg" },
 		{ "export --format svg --metric peak --by x out", "no such metric 'peak'" },
-		{ "export --format svg --by node out", "choose from rank, process, thread" },
+		{ "export --format svg --by node out", "choose from job, rank, process, thread" },
 	};
 
 	for (size_t i = 0; i < G_N_ELEMENTS(cases); i++)
@@ -172,7 +172,8 @@ static void write_rich_store(void)
 {
 	struct known_store *store = known_open_default(9);
 	struct gpu_operation_row kernel = { .global_items = "8" },
-				 copy = { .direction = "host_to_device" };
+				 copy = { .direction = "host_to_device" },
+				 ring = { .timing = TIMING_DRIVER };
 
 	for (int number = 0; number < 3; number++) {
 		uint32_t shell = known_process(
@@ -188,8 +189,23 @@ static void write_rich_store(void)
 		known_cpu(store, known_thread(store, rank, "t"), "cut=bad_frame|f", 1);
 		known_launch(store, rank, known_gpu_stack(store, "main", "k", kernel), 1, 5000);
 		known_launch(store, rank, known_gpu_stack(store, "main", "write", copy), 1, 5000);
+		known_launch(store, shell, known_gpu_stack(store, "main", "ring", ring), 1, 5000);
 		store_put_loss(store->writer, &(struct loss_row){ rank, "sample_ring_full", 1 });
+		store_put_device(store->writer,
+				 &(struct device_row){ number + 1, "0:1", "xe", "Max", 9 });
+		store_put_device_reading(store->writer,
+					 &(struct device_reading_row){ 1, rank, 1, 2, 3, 4 });
+		store_put_device_use(store->writer, &(struct device_use_row){ 1, rank, 5, 6, 1 });
+		known_cpu(store,
+			  known_process(store, (struct process_row){ .name = "other",
+								     .job = number ? "7" : NULL,
+								     .uid = number,
+								     .rank = number - 1 }),
+			  "main", 3);
 	}
+	store->run.is_attached = true;
+	store_put_node(store->writer, &(struct node_row){ "EPYC", 1, 2, 3 });
+	store_put_user(store->writer, &(struct user_row){ 1, "alice" });
 	store_put_note(store->writer, &(struct note_row){ "A note." });
 	known_close(store);
 	known_alter(STORE, "INSERT INTO gaps VALUES (1, 2, 'why')");
@@ -240,14 +256,24 @@ static void spoil_some_cells(GRand *random)
 static void no_content_crashes_a_reader_or_reaches_the_terminal(G_GNUC_UNUSED void **state)
 {
 	static const char *const lines[] = {
-		"report --table ranks --format json out", "report --table functions out",
-		"report --table lines --format csv out",  "report --table kernels out",
-		"report --table transfers --ranks 1 out", "export --format folded --by thread out",
+		"report --table ranks --format json out",
+		"report --table functions out",
+		"report --table lines --format csv out",
+		"report --table kernels out",
+		"report --table transfers --ranks 1 out",
+		"export --format folded --by thread out",
 		"export --format svg --metric gpu out",
+		"report --table jobs --user alice out",
+		"report --table jobs out",
+		"report --table nodes out",
+		"report --table devices out",
+		"report --table device_readings out",
+		"report --table device_shares out",
+		"export --format folded --by job out",
 	};
 	g_autoptr(GRand) random = g_rand_new_with_seed(5);
 	g_autofree char *original = NULL;
-	long rounds = fuzz_rounds(100), readable = 0;
+	long rounds = fuzz_rounds(80), readable = 0;
 	size_t size;
 
 	write_rich_store();

@@ -12,9 +12,8 @@ static const char *summary_of(struct known_store *store)
 {
 	known_close(store);
 
-	const char *summary = known_output("report out");
+	const char *summary = known_summary("");
 
-	assert_fits_terminal(summary);
 	assert_int_equal(remove("out/data/node1.1.db"), 0);
 	return summary;
 }
@@ -231,13 +230,13 @@ static void gpu_work_is_summed_over_the_ranks(G_GNUC_UNUSED void **state)
 		known_record(store, rank, copy, METRIC_GPU, 1, 500000000);
 	}
 	assert_says(summary_of(store),
-		    "GPU kernels (sizes in work-items) on gpu0\n"
+		    "GPU kernels (sizes in work-items) on gpu0, timed by the device\n"
 		    "     time  calls     mean  mean queued  kernel  global  group\n"
 		    "  6.00 ms      4  3.00 ms      4.00 µs  axpy    64x32   runtime's choice\n"
 		    "  The runtime refused another 6 calls.\n"
 		    "  The times leave out 2 calls that were not measured.\n"
 		    "\n"
-		    "GPU transfers on gpu0\n"
+		    "GPU transfers on gpu0, timed by the device\n"
 		    "    time  calls     bytes  per second  direction\n"
 		    "  1.00 s      2  2.00 GiB    2.00 GiB  host to device\n");
 }
@@ -272,9 +271,8 @@ static void whatever_is_missing_is_told_with_its_cause(G_GNUC_UNUSED void **stat
 		"in /opt/libblas.so: it is cut short.",
 		"Kernel names are hidden.",
 	};
-	const char *summary = known_output("report out");
+	const char *summary = known_summary("");
 
-	assert_fits_terminal(summary);
 	for (size_t i = 0; i < G_N_ELEMENTS(phrases); i++)
 		assert_says(summary, phrases[i]);
 }

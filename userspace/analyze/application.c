@@ -21,8 +21,7 @@ static bool is_forked_copy(const struct member *member)
 {
 	const struct member *parent = member->parent;
 
-	return parent && parent->rank == member->rank && parent->name == member->name &&
-	       parent->command == member->command;
+	return parent && parent->name == member->name && parent->command == member->command;
 }
 
 static bool is_wrapper(const struct family *family)
@@ -50,21 +49,21 @@ static struct kinship *kinship_of(struct keyed *kinships, const struct member *m
 	return keyed_get(kinships, &(struct kinship){ .member = member });
 }
 
-const struct member *application_of(const struct rank *rank)
+const struct member *application_of(const GPtrArray *members)
 {
-	if (rank->members->len == 1)
-		return rank->members->pdata[0];
+	if (members->len == 1)
+		return members->pdata[0];
 
 	g_autoptr(keyed_set) families = keyed_new(struct family, cpu_ns);
 	g_autoptr(keyed_set) kinships = keyed_new(struct kinship, family);
 
-	for (guint i = 0; i < rank->members->len; i++) {
-		const struct member *member = rank->members->pdata[i];
-		struct family *family =
-			is_forked_copy(member)
-				? kinship_of(kinships, member->parent)->family
-				: keyed_get(families, &(struct family){ .head = member });
+	for (guint i = 0; i < members->len; i++) {
+		const struct member *member = members->pdata[i];
+		struct family *family = is_forked_copy(member)
+						? kinship_of(kinships, member->parent)->family
+						: NULL;
 
+		family = family ?: keyed_get(families, &(struct family){ .head = member });
 		kinship_of(kinships, member)->family = family;
 		add_to(&family->cpu_ns, member->cpu_ns);
 		family->uses_mpi_or_gpu |= member->uses_mpi_or_gpu;

@@ -10,7 +10,7 @@ enum frame_kind {
 	FRAME_MPI,
 	FRAME_KERNEL,
 	FRAME_GPU,
-	FRAME_GROUP,	 /* a rank, a process or a thread */
+	FRAME_GROUP,	 /* a job, a rank, a process or a thread */
 	FRAME_TRUNCATED, /* the root of walks that fell short */
 };
 
@@ -25,6 +25,7 @@ struct call_node {
 enum value_unit {
 	UNIT_NANOSECONDS,
 	UNIT_BYTES,
+	UNIT_LAUNCHES,
 };
 
 struct call_tree {

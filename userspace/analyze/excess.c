@@ -46,7 +46,17 @@ static const char *responsible_function(const struct total *total)
 
 static const char *gpu_operation(const struct total *total)
 {
-	return total->metric == METRIC_GPU ? total->path->frame->name : NULL;
+	return total->metric == METRIC_GPU && !is_timed_by(total, TIMING_DRIVER)
+		       ? total->path->frame->name
+		       : NULL;
+}
+
+static const char *gpu_ring(const struct total *total)
+{
+	return total->metric == METRIC_GPU && is_timed_by(total, TIMING_DRIVER) &&
+			       !repeats_device_time(total)
+		       ? total->path->frame->name
+		       : NULL;
 }
 
 static const char *waiting_call(const struct total *total)
@@ -99,6 +109,11 @@ struct top_excess excess_code(struct world world, const struct rank *slow)
 struct top_excess excess_gpu_work(struct world world, const struct rank *slow)
 {
 	return compare(world, slow, gpu_operation, 1);
+}
+
+struct top_excess excess_gpu_rings(struct world world, const struct rank *slow)
+{
+	return compare(world, slow, gpu_ring, 1);
 }
 
 struct top_excess excess_waits(struct world world, const struct rank *slow)

@@ -25,5 +25,8 @@ struct top_excess excess_code(struct world world, const struct rank *slow);
 /* Likewise its GPU kernels and transfers. */
 struct top_excess excess_gpu_work(struct world world, const struct rank *slow);
 
+/* Likewise the rings on which the driver ran its batches. */
+struct top_excess excess_gpu_rings(struct world world, const struct rank *slow);
+
 /* The MPI calls in which the others, on average, spent longer than slow, which may be NULL. */
 struct top_excess excess_waits(struct world world, const struct rank *slow);

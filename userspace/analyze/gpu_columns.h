@@ -14,12 +14,12 @@
 	{ "job", CELL_TEXT, NULL },			\
 	{ "world", CELL_TEXT, NULL }
 
-#define GPU_CLOSING_CELLS(rank, work)				\
-	text_cell(gpu_work_timing(work)),			\
-	number_cell((work)->failed_calls),			\
-	number_cell((work)->calls - (work)->timed_calls),	\
-	text_cell((rank)->application->node->host),		\
-	id_cell((rank)->application->pid),			\
-	text_cell((rank)->job),					\
+#define GPU_CLOSING_CELLS(rank, work)					\
+	text_cell(gpu_work_timing(work)),				\
+	cell_if(gpu_work_sees_failures(work), (work)->failed_calls),	\
+	number_cell((work)->calls - (work)->timed_calls),		\
+	text_cell((rank)->application->node->host),			\
+	id_cell((rank)->application->pid),				\
+	text_cell((rank)->job->id),					\
 	text_cell((rank)->world)
 /* clang-format on */

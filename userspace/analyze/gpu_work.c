@@ -1,12 +1,13 @@
 #include "analyze/gpu_work.h"
 
 static struct gpu_work *work_of(struct keyed *set, const struct total *total,
-				const struct gpu_operation_row *operation)
+				const struct gpu_operation_row *operation, const struct job *job)
 {
 	struct gpu_work key = {
 		.device = operation->device,
 		.direction = operation->direction,
 		.timing = operation->timing,
+		.job = job,
 	};
 
 	if (!operation->direction) {
@@ -33,6 +34,7 @@ static void add_total(struct gpu_work *work, const struct total *total)
 		work->max_ns = MAX(work->max_ns, total->max_weight);
 		add_to(&work->timed_calls, total->count);
 		add_to(&work->total_ns, total->weight);
+		work->repeats_device_time |= repeats_device_time(total);
 		break;
 	case METRIC_GPU_QUEUED:
 		add_to(&work->queued_calls, total->count);
@@ -43,9 +45,11 @@ static void add_total(struct gpu_work *work, const struct total *total)
 	}
 }
 
-static void add_rank(struct keyed *set, const struct rank *rank, enum gpu_work_kind kind)
+static void add_rank(struct keyed *set, const struct profile *profile, const struct rank *rank,
+		     enum gpu_work_kind kind)
 {
 	static const struct gpu_operation_row undescribed;
+	const struct job *job = has_several_jobs(profile) ? rank->job : NULL;
 
 	if (!rank->has_gpu_work)
 		return;
@@ -53,7 +57,7 @@ static void add_rank(struct keyed *set, const struct rank *rank, enum gpu_work_k
 		const struct gpu_operation_row *operation = total->leaf->operation ?: &undescribed;
 
 		if (total->metric != METRIC_CPU && (kind == GPU_KERNELS) == !operation->direction)
-			add_total(work_of(set, total, operation), total);
+			add_total(work_of(set, total, operation, job), total);
 	}
 }
 
@@ -70,9 +74,9 @@ struct keyed *gpu_work_collect(const struct profile *profile, const struct rank 
 	struct keyed *set = keyed_new(struct gpu_work, calls);
 
 	if (rank)
-		add_rank(set, rank, kind);
+		add_rank(set, profile, rank, kind);
 	for (guint i = 0; !rank && i < profile->ranks->len; i++)
-		add_rank(set, profile_rank_at(profile, i), kind);
+		add_rank(set, profile, profile_rank_at(profile, i), kind);
 	for (guint i = 0; i < set->entries->len; i++) {
 		struct gpu_work *work = set->entries->pdata[i];
 
@@ -90,5 +94,10 @@ const char *gpu_work_group_items(const struct gpu_work *work)
 
 const char *gpu_work_timing(const struct gpu_work *work)
 {
-	return work->timed_calls ? work->timing : "none";
+	return work->timed_calls ? work->timing : TIMING_NONE;
+}
+
+bool gpu_work_sees_failures(const struct gpu_work *work)
+{
+	return work->failed_calls || !g_strcmp0(work->timing, TIMING_DEVICE);
 }

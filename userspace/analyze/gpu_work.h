@@ -8,13 +8,15 @@ struct gpu_work {
 	const char *direction; /* NULL for a kernel */
 	const char *kernel, *global_items, *group_items;
 	const char *timing;
+	const struct job *job; /* NULL unless there are several */
 
 	uint64_t calls, failed_calls, timed_calls, queued_calls;
 	uint64_t bytes, total_ns, min_ns, max_ns, queued_ns;
+	bool repeats_device_time; /* some of it does: see profile.h */
 };
 
 enum gpu_work_kind {
-	GPU_KERNELS,
+	GPU_KERNELS, /* with the driver's batches */
 	GPU_TRANSFERS,
 };
 
@@ -26,3 +28,6 @@ const char *gpu_work_group_items(const struct gpu_work *work);
 
 /* "none" if no call was timed. */
 const char *gpu_work_timing(const struct gpu_work *work);
+
+/* A probe sees the call but not its result, and the driver only what it accepted. */
+bool gpu_work_sees_failures(const struct gpu_work *work);

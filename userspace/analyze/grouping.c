@@ -2,11 +2,12 @@
 
 #include <inttypes.h>
 
+#include "base/clock.h"
 #include "base/progress.h"
 
 struct branch {
 	const struct branch *group; /* the innermost that it is in; NULL for the root */
-	const void *subject;	    /* a path; or a group's world, rank, member or thread */
+	const void *subject;	    /* a path; or a group's job, world, rank, member or thread */
 	struct branch *parent;
 	const struct frame *frame;
 	struct call_node node;
@@ -42,12 +43,27 @@ static char *numbered(const char *name, int64_t number)
 	return number < 0 ? g_strdup(name) : g_strdup_printf("%s_%" PRId64, name, number);
 }
 
+static struct branch *job_group(struct grouped_tree *tree, const struct job *job)
+{
+	struct branch *group = branch_at(tree, &tree->root, job);
+	const char *kind = job->id		     ? "job_"
+			   : job->launch	     ? "world_"
+			   : job->kind == JOB_LAUNCH ? "launch"
+						     : "other";
+
+	if (!group->parent)
+		label_group(tree, group, &tree->root, g_strconcat(kind, job->id ?: job->launch ?: "", "@", user_name(job) ?: UNKNOWN_NAME, NULL));
+	return group;
+}
+
 /* first is the first rank of rank's world, and stands for it. */
 static struct branch *rank_group(struct grouped_tree *tree, const struct rank *first,
 				 const struct rank *rank)
 {
 	struct branch *parent = &tree->root;
 
+	if (tree->grouping == GROUP_JOBS)
+		return job_group(tree, rank->job);
 	if (tree->grouping < GROUP_RANKS || rank->number == NO_RANK)
 		return parent;
 	if (tree->profile->has_several_worlds) {
@@ -55,7 +71,7 @@ static struct branch *rank_group(struct grouped_tree *tree, const struct rank *f
 
 		if (!world->parent)
 			label_group(tree, world, parent,
-				    g_strconcat("world_", world_label(rank), NULL));
+				    g_strconcat("world_", rank->world_label, NULL));
 		parent = world;
 	}
 
@@ -118,18 +134,27 @@ static struct branch *path_branch(struct grouped_tree *tree, struct branch *grou
 	return branch;
 }
 
+static uint64_t width_of(const struct total *total, enum metric metric)
+{
+	if (metric == METRIC_GPU_CALL)
+		return counts_launches(total) ? total->count : 0;
+	return total->metric == metric && !repeats_device_time(total) ? total->weight : 0;
+}
+
 static void add_rank(struct grouped_tree *tree, const struct rank *first, const struct rank *rank,
 		     enum metric metric)
 {
 	struct branch *group = NULL;
 
 	for_each_total (total, rank) {
-		if (total->metric != metric || !total->weight)
+		uint64_t width = width_of(total, metric);
+
+		if (!width)
 			continue;
 		group = group ?: rank_group(tree, first, rank);
 		add_to(&path_branch(tree, thread_group(tree, group, total->thread), total->path)
 				->node.self,
-		       total->weight);
+		       width);
 	}
 }
 
@@ -182,7 +207,8 @@ struct call_tree *call_tree_new(const struct profile *profile, const struct rank
 	struct grouped_tree *tree = g_new(struct grouped_tree, 1);
 
 	*tree = (struct grouped_tree){
-		.tree = { .root = &tree->root.node, .unit = UNIT_NANOSECONDS },
+		.tree = { .root = &tree->root.node,
+			  .unit = metric == METRIC_GPU_CALL ? UNIT_LAUNCHES : UNIT_NANOSECONDS },
 		.root.node = { .name = "all", .kind = FRAME_GROUP },
 		.branches = keyed_new(struct branch, parent),
 		.labels = g_string_chunk_new(1024),
@@ -219,12 +245,14 @@ static void round_node(struct call_node *node, uint64_t step, uint64_t *carry)
 		round_node(child, step, carry);
 }
 
-void call_tree_round(struct call_tree *tree, uint64_t step)
+uint64_t call_tree_round(struct call_tree *tree)
 {
+	uint64_t step = tree->unit == UNIT_NANOSECONDS ? NS_PER_US : 1;
 	uint64_t carry = step / 2;
 
 	round_node(tree->root, step, &carry);
 	sum_up(tree->root);
+	return step;
 }
 
 const struct frame *call_node_frame(const struct call_node *node)

@@ -1,18 +1,22 @@
-/* grouping.h - build the call tree of some ranks, whole or divided by rank, process or thread. */
+/* grouping.h - build the call tree of some ranks, whole or by job, rank, process or thread. */
 #pragma once
 
 #include "analyze/call_tree.h"
 #include "analyze/profile.h"
 
-/* Each divides further than the one before. */
+/* From GROUP_RANKS on, each divides further than the one before. */
 enum grouping {
 	GROUP_NOTHING,
+	GROUP_JOBS,
 	GROUP_RANKS,
 	GROUP_PROCESSES,
 	GROUP_THREADS,
 };
 
-/* Of one rank, or of all if rank is NULL. The tree borrows the profile's texts. */
+/*
+ * Of one rank, or of all if rank is NULL. METRIC_GPU_CALL counts launches; the other metrics sum
+ * time. The tree borrows the profile's texts.
+ */
 struct call_tree *call_tree_new(const struct profile *profile, const struct rank *rank,
 				enum metric metric, enum grouping grouping);
 void call_tree_free(struct call_tree *tree);
@@ -20,8 +24,11 @@ void call_tree_free(struct call_tree *tree);
 typedef struct call_tree owned_call_tree;
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(owned_call_tree, call_tree_free)
 
-/* Makes every value a multiple of step. Remainders carry over, so the sum stays the true one. */
-void call_tree_round(struct call_tree *tree, uint64_t step);
+/*
+ * Makes every value a multiple of the step that it returns: a microsecond for times. Remainders
+ * carry over, so the sum stays the true one.
+ */
+uint64_t call_tree_round(struct call_tree *tree);
 
 /* The frame of a node that call_tree_new() made; NULL for the root and for a group. */
 const struct frame *call_node_frame(const struct call_node *node);

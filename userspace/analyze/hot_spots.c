@@ -1,6 +1,6 @@
 #include "analyze/hot_spots.h"
 
-static void add_rank(struct keyed *spots, const struct rank *rank)
+static void add_rank(struct keyed *spots, const struct rank *rank, bool by_job)
 {
 	g_autoptr(GPtrArray) touched = g_ptr_array_new();
 
@@ -8,8 +8,9 @@ static void add_rank(struct keyed *spots, const struct rank *rank)
 		if (total->metric != METRIC_CPU || !total->weight)
 			continue;
 
-		const struct frame *frame = total->path->mpi_call ?: total->path->function;
-		struct hot_spot *spot = keyed_get(spots, &(struct hot_spot){ .frame = frame });
+		struct hot_spot key = { .frame = total->path->mpi_call ?: total->path->function,
+					.job = by_job ? rank->job : NULL };
+		struct hot_spot *spot = keyed_get(spots, &key);
 
 		if (!spot->rank_ns)
 			g_ptr_array_add(touched, spot);
@@ -35,7 +36,7 @@ struct keyed *hot_spots_collect(const struct profile *profile)
 	struct keyed *spots = keyed_new(struct hot_spot, time);
 
 	for (guint i = 0; i < profile->ranks->len; i++)
-		add_rank(spots, profile_rank_at(profile, i));
+		add_rank(spots, profile_rank_at(profile, i), has_several_jobs(profile));
 	g_ptr_array_sort(spots->entries, compare_spots);
 	return spots;
 }

@@ -6,6 +6,7 @@
 
 struct hot_spot {
 	const struct frame *frame;
+	const struct job *job; /* NULL unless there are several */
 	struct spread time;
 	uint64_t rank_ns;
 };

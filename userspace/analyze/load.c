@@ -1,6 +1,7 @@
 #include "analyze/load.h"
 
 #include <errno.h>
+#include <inttypes.h>
 #include <string.h>
 
 #include "analyze/merge.h"
@@ -58,12 +59,9 @@ static bool read_node(struct loader *loader, const struct store_file *file, stru
 	return is_read;
 }
 
-/* -EBADMSG, with no text, if none of the run's stores can be read. */
-static int read_run(struct loader *loader, const char *run, struct profile **result,
-		    struct error *err)
+static struct profile *read_nodes(struct loader *loader, const char *run, struct selector *selector)
 {
-	g_autoptr(owned_profile) profile = profile_new();
-	struct selector *selector = selector_new(loader->selection);
+	struct profile *profile = profile_new();
 	const char *last_host = NULL;
 
 	profile->run = profile_text(profile, run);
@@ -77,10 +75,31 @@ static int read_run(struct loader *loader, const char *run, struct profile **res
 		if (read_node(loader, file, profile, selector))
 			last_host = file->host;
 	}
+	return profile;
+}
+
+/* -EBADMSG, with no text, if none of the run's stores can be read. */
+static int read_run(struct loader *loader, const char *run, struct profile **result,
+		    struct error *err)
+{
+	struct selection selection = *loader->selection;
+	struct selector *selector = selector_new(&selection);
+	guint earlier_warnings = loader->warnings->len;
+	g_autoptr(owned_profile) profile = read_nodes(loader, run, selector);
+	const struct user *missed = selector_missed_user(selector);
+	g_autofree char *uid = missed ? g_strdup_printf("%" PRId64, missed->uid) : NULL;
+
+	if (uid) {
+		selector_free(selector);
+		profile_free(profile);
+		g_ptr_array_set_size(loader->warnings, earlier_warnings);
+		selection.user = uid;
+		selector = selector_new(&selection);
+		profile = read_nodes(loader, run, selector);
+	}
 
 	int code = profile->nodes->len ? selector_check(selector, run, err) : -EBADMSG;
 
-	profile->has_several_worlds = selector_saw_several_worlds(selector);
 	selector_free(selector);
 	if (code)
 		return code;

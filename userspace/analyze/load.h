@@ -7,8 +7,8 @@
 
 /*
  * paths ends with NULL. Unless the selection names a run, takes the latest that can be read and
- * has the selected job and world. Even on failure, warnings gets a text for g_free() about each
- * store that could not be read, but for the one that err is about.
+ * has the selected job, user and world. Even on failure, warnings gets a text for g_free() about
+ * each store that could not be read, but for the one that err is about.
  */
 int profile_load(const char *const *paths, const struct selection *selection, GPtrArray *warnings,
 		 struct profile **profile, struct error *err);

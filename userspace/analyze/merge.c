@@ -1,5 +1,8 @@
 #include "analyze/merge.h"
 
+#include <string.h>
+
+#include "analyze/job.h"
 #include "analyze/stack_names.h"
 #include "base/progress.h"
 #include "store/causes.h"
@@ -14,23 +17,45 @@ struct merge {
 	/* By row. The rank of a process that is not selected is NULL. */
 	struct member *members;
 	struct thread *threads;
+	struct device *devices;
 	/* Stands in for whatever the store lacks the row of. */
 	struct thread *orphan;
 };
 
-static uint64_t amount(int64_t stored)
-{
-	return MAX(stored, 0);
-}
-
-static uint64_t time_between(int64_t start_ns, int64_t end_ns)
-{
-	return start_ns >= 0 && end_ns > start_ns ? end_ns - start_ns : 0;
-}
-
 static const char *known(struct merge *merge, const char *text)
 {
 	return text && *text ? text : profile_text(merge->profile, UNKNOWN_NAME);
+}
+
+static int64_t epoch_of(const GArray *anchors)
+{
+	if (!anchors->len)
+		return STORE_NONE;
+
+	const struct anchor_row *first = &g_array_index(anchors, struct anchor_row, 0);
+
+	return first->real_ns < 0 || first->monotonic_ns < 0 ? STORE_NONE
+							     : first->real_ns - first->monotonic_ns;
+}
+
+static bool has_lost_exits(const GArray *losses)
+{
+	for (guint i = 0; i < losses->len; i++) {
+		const struct loss_row *row = &g_array_index(losses, struct loss_row, i);
+
+		if (row->count > 0 &&
+		    !g_strcmp0(row->cause, loss_cause(LOSS_PROCESS_EVENTS)->cause.name))
+			return true;
+	}
+	return false;
+}
+
+/* A copy that lasts as long as the profile; NULL if there are no rows. */
+static const void *keep_rows(struct merge *merge, GArray *rows)
+{
+	size_t size = (size_t)rows->len * g_array_get_element_size(rows);
+
+	return size ? memcpy(profile_allocate(merge->profile, size), rows->data, size) : NULL;
 }
 
 static void merge_run(struct merge *merge, const char *host)
@@ -42,11 +67,15 @@ static void merge_run(struct merge *merge, const char *host)
 	node->host = known(merge, run->host ?: profile_text(profile, host));
 	node->start_ns = run->start_ns;
 	node->duration_ns = time_between(run->start_ns, run->end_ns);
+	node->epoch_ns = epoch_of(merge->rows->anchors);
+	node->has_lost_exits = has_lost_exits(merge->rows->losses);
+	node->hardware = keep_rows(merge, merge->rows->node);
 	if (g_strcmp0(run->state, "finished") != 0)
 		node->interruption = run->reason ?: "its recording did not finish";
 	g_ptr_array_add(profile->nodes, node);
 	profile->duration_ns = MAX(profile->duration_ns, node->duration_ns);
 	profile->command = profile->command ?: run->command;
+	profile->is_attached |= run->is_attached > 0;
 	merge->node = node;
 }
 
@@ -57,23 +86,24 @@ static struct member *member_of(const struct merge *merge, int64_t id)
 	return index == NO_ROW ? NULL : &merge->members[index];
 }
 
-static void merge_process(struct merge *merge, const struct process_row *row, struct member *member)
+static void merge_process(struct merge *merge, const struct process_row *row, struct job *job,
+			  struct member *member)
 {
 	g_assert(member);
 
 	const struct run_row *run = &g_array_index(merge->rows->run, struct run_row, 0);
-	int64_t number = row->rank < 0 || row->is_launcher > 0 ? NO_RANK : row->rank;
+	int64_t number = rank_number_of(row);
 	const char *world = number == NO_RANK ? NULL : row->world;
 	struct member *parent = member_of(merge, row->parent);
 
-	if (!selector_accepts(merge->selector, row->job, world, number)) {
+	if (!selector_accepts(merge->selector, job, world, number)) {
 		merge->profile->is_partial = true;
 		return;
 	}
 	/* A parent that has no rank yet comes later in the store, or is the process itself. */
 	parent = parent && parent->rank ? parent : NULL;
 	*member = (struct member){
-		.rank = profile_rank(merge->profile, row->job, world, number),
+		.rank = profile_rank(merge->profile, job, world, number),
 		.node = merge->node,
 		.parent = parent,
 		.name = known(merge, row->name),
@@ -83,6 +113,7 @@ static void merge_process(struct merge *merge, const struct process_row *row, st
 					    row->end_ns > 0 ? row->end_ns : run->end_ns),
 	};
 	g_ptr_array_add(member->rank->members, member);
+	job_add_member(merge->profile, job, member);
 	member->rank->world_size = MAX(member->rank->world_size, row->world_size);
 }
 
@@ -97,7 +128,8 @@ static struct thread *orphan_thread(struct merge *merge)
 			.name = known(merge, NULL),
 			.tid = STORE_NONE,
 		};
-		merge_process(merge, &unknown, merge->orphan->process);
+		merge_process(merge, &unknown, job_of_unknown_process(merge->profile),
+			      merge->orphan->process);
 	}
 	return merge->orphan;
 }
@@ -105,10 +137,11 @@ static struct thread *orphan_thread(struct merge *merge)
 static void merge_processes_and_threads(struct merge *merge)
 {
 	const GArray *processes = merge->rows->processes, *threads = merge->rows->threads;
+	g_autofree struct job **jobs = jobs_of_processes(merge->profile, merge->rows, merge->node);
 
 	merge->members = profile_allocate(merge->profile, processes->len * sizeof(struct member));
 	for (guint i = 0; i < processes->len; i++)
-		merge_process(merge, &g_array_index(processes, struct process_row, i),
+		merge_process(merge, &g_array_index(processes, struct process_row, i), jobs[i],
 			      &merge->members[i]);
 
 	merge->threads = profile_allocate(merge->profile, threads->len * sizeof(struct thread));
@@ -151,10 +184,11 @@ static void count_gpu_work(struct member *process, const struct total *total)
 {
 	process->uses_mpi_or_gpu = true;
 	process->rank->has_gpu_work = true;
-	if (total->metric == METRIC_GPU) {
-		process->rank->has_gpu_time = true;
-		add_to(&process->rank->gpu_ns, total->weight);
-	}
+	process->rank->has_launches |= counts_launches(total);
+	process->has_runtime_launches |=
+		counts_launches(total) && !is_timed_by(total, TIMING_DRIVER);
+	process->has_device_time |=
+		total->metric == METRIC_GPU && !is_timed_by(total, TIMING_DRIVER);
 }
 
 static void merge_total(struct merge *merge, struct stack_names *names, const struct total_row *row)
@@ -241,6 +275,53 @@ static void merge_note(struct merge *merge, const struct note_row *row)
 			->nodes++;
 }
 
+static void merge_devices(struct merge *merge)
+{
+	GArray *rows = merge->rows->devices, *readings = merge->rows->device_readings;
+	const struct device_reading_row *kept = keep_rows(merge, readings);
+
+	merge->devices = profile_allocate(merge->profile, rows->len * sizeof(struct device));
+	merge->node->device_count = rows->len;
+	for (guint i = 0; i < rows->len; i++) {
+		const struct device_row *row = &g_array_index(rows, struct device_row, i);
+		struct device *device = &merge->devices[i];
+		gssize first = row_index(readings, row->id);
+
+		*device = (struct device){
+			.node = merge->node,
+			.name = row->name,
+			.address = row->address,
+			.driver = row->driver,
+			.memory_bytes = row->memory_bytes,
+			.readings = first == NO_ROW ? NULL : &kept[first],
+		};
+		for (gssize at = first;
+		     at != NO_ROW && at < readings->len && kept[at].device == row->id; at++)
+			device->reading_count++;
+		g_ptr_array_add(merge->profile->devices, device);
+	}
+}
+
+static void merge_device_use(struct merge *merge, const struct device_use_row *row)
+{
+	struct member *process = member_of(merge, row->process) ?: orphan_thread(merge)->process;
+	gssize index = row_index(merge->rows->devices, row->device);
+	struct device_share key = { .rank = process->rank,
+				    .device = index == NO_ROW ? NULL : &merge->devices[index] };
+
+	if (!key.rank)
+		return;
+
+	struct device_share *share = keyed_get(merge->profile->device_shares, &key);
+
+	add_to(&share->busy_ns, amount(row->busy_ns));
+	add_to(&share->peak_memory_bytes, amount(row->peak_memory_bytes));
+	share->has_busy_time |= row->busy_ns >= 0;
+	share->has_memory |= row->peak_memory_bytes >= 0;
+	share->has_unseen_kernels |= row->has_unseen_kernels > 0;
+	process->uses_mpi_or_gpu |= row->busy_ns > 0 || row->has_unseen_kernels > 0;
+}
+
 void profile_merge(struct profile *profile, const struct node_rows *rows, const char *host,
 		   struct selector *selector)
 {
@@ -249,6 +330,10 @@ void profile_merge(struct profile *profile, const struct node_rows *rows, const 
 	merge_run(&merge, host);
 	merge_processes_and_threads(&merge);
 	merge_totals(&merge);
+	merge_devices(&merge);
+	for (guint i = 0; i < rows->device_uses->len; i++)
+		merge_device_use(&merge,
+				 &g_array_index(rows->device_uses, struct device_use_row, i));
 	for (guint i = 0; i < rows->losses->len; i++)
 		merge_loss(&merge, &g_array_index(rows->losses, struct loss_row, i));
 	for (guint i = 0; i < rows->gaps->len; i++)

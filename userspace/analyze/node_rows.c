@@ -29,6 +29,14 @@ static const struct source {
 	{ TABLE_NOTES, sizeof(struct note_row), offsetof(struct node_rows, notes) },
 	{ TABLE_TOTALS, sizeof(struct total_row), offsetof(struct node_rows, totals) },
 	{ TABLE_GAPS, sizeof(struct gap_row), offsetof(struct node_rows, gaps) },
+	{ TABLE_ANCHORS, sizeof(struct anchor_row), offsetof(struct node_rows, anchors) },
+	{ TABLE_NODE, sizeof(struct node_row), offsetof(struct node_rows, node) },
+	{ TABLE_USERS, sizeof(struct user_row), offsetof(struct node_rows, users) },
+	{ TABLE_DEVICES, sizeof(struct device_row), offsetof(struct node_rows, devices) },
+	{ TABLE_DEVICE_READINGS, sizeof(struct device_reading_row),
+	  offsetof(struct node_rows, device_readings) },
+	{ TABLE_DEVICE_USES, sizeof(struct device_use_row),
+	  offsetof(struct node_rows, device_uses) },
 };
 
 static GArray **array_of(struct node_rows *rows, const struct source *source)

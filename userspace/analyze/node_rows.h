@@ -10,6 +10,7 @@
 struct node_rows {
 	GArray *run, *processes, *threads, *modules, *functions, *locations, *source_files;
 	GArray *source_lines, *gpu_operations, *stacks, *losses, *notes, *totals, *gaps;
+	GArray *anchors, *node, *users, *devices, *device_readings, *device_uses;
 };
 
 /* The texts belong to profile. Release the rows even after a failure. */

@@ -3,7 +3,14 @@
 #include <string.h>
 
 #include "analyze/application.h"
+#include "analyze/job.h"
 #include "base/text.h"
+
+struct world_entry {
+	const struct job *job;
+	const char *name;
+	const char *label;
+};
 
 static void release_rank(void *pointer)
 {
@@ -13,12 +20,21 @@ static void release_rank(void *pointer)
 	g_array_unref(rank->totals);
 }
 
+static void release_job(void *job)
+{
+	g_ptr_array_unref(((struct job *)job)->members);
+}
+
 struct profile *profile_new(void)
 {
 	struct profile *profile = g_new(struct profile, 1);
 
 	*profile = (struct profile){
 		.nodes = g_ptr_array_new(),
+		.devices = g_ptr_array_new(),
+		.users = g_ptr_array_new(),
+		.jobs = g_ptr_array_new_with_free_func(release_job),
+		.device_shares = keyed_new(struct device_share, busy_ns),
 		.ranks = g_ptr_array_new_with_free_func(release_rank),
 		.gaps = g_array_new(false, false, sizeof(struct gap)),
 		.cuts = keyed_new(struct cut, samples),
@@ -28,6 +44,8 @@ struct profile *profile_new(void)
 		.frames = keyed_new(struct frame, index),
 		.paths = keyed_new(struct path, function),
 		.rank_index = keyed_new(struct rank, world_size),
+		.job_index = keyed_new(struct job, serial),
+		.world_index = keyed_new(struct world_entry, label),
 		.texts = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL),
 		.owned = g_ptr_array_new_with_free_func(g_free),
 	};
@@ -39,6 +57,10 @@ void profile_free(struct profile *profile)
 	if (!profile)
 		return;
 	g_ptr_array_unref(profile->nodes);
+	g_ptr_array_unref(profile->devices);
+	g_ptr_array_unref(profile->users);
+	g_ptr_array_unref(profile->jobs);
+	keyed_free(profile->device_shares);
 	g_ptr_array_unref(profile->ranks);
 	g_array_unref(profile->gaps);
 	keyed_free(profile->cuts);
@@ -48,6 +70,8 @@ void profile_free(struct profile *profile)
 	keyed_free(profile->frames);
 	keyed_free(profile->paths);
 	keyed_free(profile->rank_index);
+	keyed_free(profile->job_index);
+	keyed_free(profile->world_index);
 	g_hash_table_unref(profile->texts);
 	g_ptr_array_unref(profile->owned);
 	g_free(profile);
@@ -106,7 +130,7 @@ const struct path *profile_path(struct profile *profile, const struct path *pare
 	return path;
 }
 
-struct rank *profile_rank(struct profile *profile, const char *job, const char *world,
+struct rank *profile_rank(struct profile *profile, struct job *job, const char *world,
 			  int64_t number)
 {
 	struct rank key = { .job = job, .world = world, .number = number };
@@ -122,6 +146,54 @@ struct rank *profile_rank(struct profile *profile, const char *job, const char *
 		g_ptr_array_add(profile->ranks, rank);
 	}
 	return rank;
+}
+
+static struct world_entry *world_entry(struct profile *profile, const struct job *job,
+				       const char *world)
+{
+	return keyed_get(profile->world_index, &(struct world_entry){ .job = job, .name = world });
+}
+
+void profile_add_world(struct profile *profile, struct job *job, const char *world)
+{
+	struct world_entry *entry = world_entry(profile, job, world);
+
+	if (entry->label)
+		return;
+	entry->label = world ?: job->id ?: profile_text(profile, "unnamed");
+	if (!job->world_count++)
+		job->first_world = world;
+	profile->has_several_worlds = profile->world_index->entries->len > 1;
+}
+
+/* Launchers that name a world after a port or a constant give two jobs the same name. */
+static void tell_worlds_apart(struct profile *profile)
+{
+	struct use {
+		const char *label;
+		guint count;
+	};
+	g_autoptr(keyed_set) uses = keyed_new(struct use, count);
+	const GPtrArray *worlds = profile->world_index->entries;
+
+	for (guint i = 0; i < worlds->len; i++) {
+		const struct world_entry *world = worlds->pdata[i];
+
+		((struct use *)keyed_get(uses, &(struct use){ .label = world->label }))->count++;
+	}
+	for (guint i = 0; i < worlds->len; i++) {
+		struct world_entry *world = worlds->pdata[i];
+		const struct use *use = keyed_get(uses, &(struct use){ .label = world->label });
+
+		if (use->count == 1)
+			continue;
+
+		g_autofree char *label =
+			g_strjoin("@", world->label, user_name(world->job) ?: UNKNOWN_NAME,
+				  world->job->id, NULL);
+
+		world->label = profile_text(profile, label);
+	}
 }
 
 bool is_mpi_start_up(const struct frame *call)
@@ -151,10 +223,33 @@ static int compare_ranks(const void *a, const void *b)
 		return COMPARE(first->number == NO_RANK, second->number == NO_RANK)
 			       ?: COMPARE(first->serial, second->serial);
 	if (first->job != second->job)
-		return g_strcmp0(first->job, second->job);
+		return job_compare(first->job, second->job);
 	if (first->world != second->world)
 		return g_strcmp0(first->world, second->world);
 	return COMPARE(first->number, second->number);
+}
+
+static int compare_shares(const void *a, const void *b)
+{
+	const struct device_share *first = *(void *const *)a, *second = *(void *const *)b;
+
+	return compare_ranks(&first->rank, &second->rank);
+}
+
+static void sum_gpu_time(struct rank *rank)
+{
+	for_each_total (total, rank) {
+		if (total->metric != METRIC_GPU || repeats_device_time(total))
+			continue;
+		add_to(&rank->gpu_ns, total->weight);
+		if (is_timed_by(total, TIMING_DRIVER)) {
+			add_to(&rank->driver_ns, total->weight);
+			rank->has_driver_time = true;
+		} else {
+			rank->has_device_time = true;
+		}
+		rank->has_gpu_time = true;
+	}
 }
 
 void profile_finish(struct profile *profile)
@@ -165,16 +260,25 @@ void profile_finish(struct profile *profile)
 	for (guint i = 0; i < frames->len; i++)
 		((struct frame *)frames->pdata[i])->index = i;
 
+	tell_worlds_apart(profile);
 	g_ptr_array_sort(profile->ranks, compare_ranks);
+	g_ptr_array_sort(profile->device_shares->entries, compare_shares);
 	for (guint i = 0; i < profile->ranks->len; i++) {
 		struct rank *rank = profile->ranks->pdata[i];
 
-		rank->application = application_of(rank);
+		rank->application = application_of(rank->members);
+		if (rank->number != NO_RANK)
+			rank->world_label = world_entry(profile, rank->job, rank->world)->label;
+		sum_gpu_time(rank);
 		profile->ranked_count += rank->number != NO_RANK;
 		add_to(&profile->cpu_ns, rank->cpu_ns);
 		add_to(&profile->samples, rank->samples);
 		add_to(&profile->cut_samples, rank->cut_samples);
 		profile->has_gpu_work |= rank->has_gpu_work;
 		profile->has_gpu_time |= rank->has_gpu_time;
+		profile->has_launches |= rank->has_launches;
+		profile->has_device_time |= rank->has_device_time;
+		profile->has_driver_time |= rank->has_driver_time;
 	}
+	jobs_finish(profile);
 }

@@ -48,6 +48,45 @@ struct node {
 	const char *interruption; /* its reason, or NULL if the recording finished */
 	int64_t start_ns;
 	uint64_t duration_ns;
+	int64_t epoch_ns; /* the real time at which its monotonic clock read 0; may be STORE_NONE */
+	bool has_lost_exits;
+	const struct node_row *hardware; /* NULL if it was not recorded */
+	guint device_count;
+};
+
+struct user {
+	int64_t uid;
+	const char *name; /* or the uid, if no node could name it */
+	bool is_named;
+};
+
+enum job_kind {
+	JOB_BATCH,  /* has a scheduler's id */
+	JOB_LAUNCH, /* the recorded command; or, when attached, one world with its launchers */
+	JOB_OTHER,  /* whatever else a user ran */
+};
+
+/* Processes of one user that belong together. analyze/job.h has the rules. */
+struct job {
+	const char *id;		 /* the scheduler's, or NULL */
+	const struct user *user; /* NULL if unknown */
+	const char *launch;	 /* the world that it consists of, or NULL */
+	uint64_t kind;		 /* enum job_kind */
+
+	/* Of all its processes, selected or not. Times are real, and 0 if unknown. */
+	guint serial, world_count, head_count;
+	const char *first_world;
+	int64_t start_ns, end_ns;
+	bool has_survivors, has_doubtful_survivors, has_failed_head, has_failed_launch;
+
+	/* Of those selected. */
+	GPtrArray *members;
+	const struct rank *first_rank; /* NULL if none has a number */
+	const struct member *application;
+	guint ranked_count, busy_unranked_count, node_count;
+	uint64_t cpu_ns, mpi_ns, gpu_ns;
+	bool has_gpu_work, has_gpu_time, runs_several_programs;
+	bool is_major; /* no mere background to the others */
 };
 
 struct member {
@@ -59,6 +98,7 @@ struct member {
 	uint64_t lifetime_ns;
 	uint64_t cpu_ns;
 	bool uses_mpi_or_gpu;
+	bool has_device_time, has_runtime_launches;
 };
 
 struct thread {
@@ -79,17 +119,36 @@ struct total {
 
 /* The processes with one job, world and rank; or a single process that has no rank. */
 struct rank {
-	const char *job, *world;
+	struct job *job;
+	const char *world;
 	int64_t number; /* or NO_RANK */
 	uint64_t serial;
-	int64_t world_size; /* 0 if unknown */
+	int64_t world_size;	 /* 0 if unknown */
+	const char *world_label; /* differs from world to world; NULL without a number */
 	GPtrArray *members;
 	const struct member *application;
 	GArray *totals;
 	uint64_t cpu_ns, mpi_ns, gpu_ns;
-	uint64_t wait_ns; /* that of the thread that waited longest */
+	uint64_t driver_ns; /* the part of gpu_ns that the driver timed */
+	uint64_t wait_ns;   /* that of the thread that waited longest */
 	uint64_t samples, cut_samples, lost_samples;
-	bool has_gpu_work, has_gpu_time;
+	bool has_gpu_work, has_gpu_time, has_device_time, has_driver_time, has_launches;
+};
+
+struct device {
+	const struct node *node;
+	const char *name, *address, *driver;
+	int64_t memory_bytes;
+	const struct device_reading_row *readings; /* by time */
+	size_t reading_count;
+};
+
+/* What one rank did with one device, as the driver accounts for it. */
+struct device_share {
+	const struct rank *rank;
+	const struct device *device; /* NULL if unknown */
+	uint64_t busy_ns, peak_memory_bytes;
+	bool has_busy_time, has_memory, has_unseen_kernels;
 };
 
 /* Samples whose walk stopped for one cause in one module. */
@@ -126,18 +185,22 @@ struct profile {
 	uint64_t duration_ns;
 	guint other_runs; /* in the same directories */
 	guint unread_stores;
+	bool is_attached;
 	bool is_partial;	 /* a selection left some of its processes out */
 	bool has_several_worlds; /* before selection */
 
-	GPtrArray *nodes;
+	GPtrArray *nodes, *devices, *users;
+	GPtrArray *jobs; /* those selected, by id and user */
+	guint major_job_count;
 	GPtrArray *ranks;   /* by job, world and number; then the processes without a rank */
 	guint ranked_count; /* how many of those have a number */
 	uint64_t cpu_ns, samples, cut_samples, lost_samples;
-	bool has_gpu_work, has_gpu_time;
+	bool has_gpu_work, has_gpu_time, has_device_time, has_driver_time, has_launches;
 
+	struct keyed *device_shares; /* in the order of ranks */
 	GArray *gaps;
 	struct keyed *cuts, *losses, *problems, *notes;
-	struct keyed *frames, *paths, *rank_index;
+	struct keyed *frames, *paths, *rank_index, *job_index, *world_index;
 	GHashTable *texts;
 	GPtrArray *owned;
 };
@@ -158,10 +221,13 @@ const struct path *profile_path(struct profile *profile, const struct path *pare
 				const struct frame *frame);
 
 /* A new rank each time for NO_RANK. */
-struct rank *profile_rank(struct profile *profile, const char *job, const char *world,
+struct rank *profile_rank(struct profile *profile, struct job *job, const char *world,
 			  int64_t number);
 
-/* Once all nodes are in: sorts frames and ranks, labels the ranks and sums them up. */
+/* For each world of the run, selected or not. */
+void profile_add_world(struct profile *profile, struct job *job, const char *world);
+
+/* Once all nodes are in: sorts frames, ranks and jobs, labels them and sums them up. */
 void profile_finish(struct profile *profile);
 
 /* Whether time in this MPI call is spent setting MPI up, rather than on another rank's work. */
@@ -177,16 +243,52 @@ static inline bool in_same_world(const struct rank *a, const struct rank *b)
 	return a->job == b->job && a->world == b->world;
 }
 
-/* What to call a rank's world where there are several. */
-static inline const char *world_label(const struct rank *rank)
+/* If so, whatever is listed must say whose it is. */
+static inline bool has_several_jobs(const struct profile *profile)
 {
-	return rank->world ?: rank->job ?: "unnamed";
+	return profile->major_job_count > 1;
+}
+
+static inline const char *user_name(const struct job *job)
+{
+	return job->user ? job->user->name : NULL;
+}
+
+static inline bool is_timed_by(const struct total *total, const char *timing)
+{
+	return total->leaf->operation && !g_strcmp0(total->leaf->operation->timing, timing);
+}
+
+/* Whether it is the driver's view of work that the device timed too. No sum may take both. */
+static inline bool repeats_device_time(const struct total *total)
+{
+	return total->thread->process->has_device_time && is_timed_by(total, TIMING_DRIVER);
+}
+
+/* Of kernels, or of the driver's batches in a process whose kernels are not seen. */
+static inline bool counts_launches(const struct total *total)
+{
+	const struct gpu_operation_row *operation = total->leaf->operation;
+
+	return total->metric == METRIC_GPU_CALL && !(operation && operation->direction) &&
+	       !(is_timed_by(total, TIMING_DRIVER) && total->thread->process->has_runtime_launches);
 }
 
 static inline void add_to(uint64_t *sum, uint64_t value)
 {
 	if (__builtin_add_overflow(*sum, value, sum))
 		*sum = UINT64_MAX;
+}
+
+/* A stored figure, which damage may have made negative. */
+static inline uint64_t amount(int64_t stored)
+{
+	return MAX(stored, 0);
+}
+
+static inline uint64_t time_between(int64_t start_ns, int64_t end_ns)
+{
+	return start_ns >= 0 && end_ns > start_ns ? end_ns - start_ns : 0;
 }
 
 #define COMPARE(a, b) (((a) > (b)) - ((a) < (b)))

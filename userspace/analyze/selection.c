@@ -3,7 +3,6 @@
 #include <errno.h>
 #include <string.h>
 
-#include "analyze/profile.h"
 #include "analyze/rank_list.h"
 
 #define MAX_CHOICES 8
@@ -11,12 +10,10 @@
 struct selector {
 	const struct selection *selection;
 	/* Each holds what passed the tests before its own. */
-	GHashTable *jobs, *worlds;
+	GHashTable *jobs, *users, *worlds;
+	GHashTable *unnamed_users; /* that were turned down */
+	bool has_found_uid;
 	GArray *ranks;
-	struct {
-		const char *job, *world;
-		bool is_known, has_rival;
-	} first;
 };
 
 struct selector *selector_new(const struct selection *selection)
@@ -26,6 +23,8 @@ struct selector *selector_new(const struct selection *selection)
 	*selector = (struct selector){
 		.selection = selection,
 		.jobs = g_hash_table_new(g_str_hash, g_str_equal),
+		.users = g_hash_table_new(g_str_hash, g_str_equal),
+		.unnamed_users = g_hash_table_new(NULL, NULL),
 		.worlds = g_hash_table_new(g_str_hash, g_str_equal),
 		.ranks = g_array_new(false, false, sizeof(int64_t)),
 	};
@@ -35,21 +34,11 @@ struct selector *selector_new(const struct selection *selection)
 void selector_free(struct selector *selector)
 {
 	g_hash_table_unref(selector->jobs);
+	g_hash_table_unref(selector->users);
+	g_hash_table_unref(selector->unnamed_users);
 	g_hash_table_unref(selector->worlds);
 	g_array_unref(selector->ranks);
 	g_free(selector);
-}
-
-static void remember_world(struct selector *selector, const char *job, const char *world)
-{
-	if (selector->first.is_known) {
-		selector->first.has_rival |=
-			selector->first.job != job || selector->first.world != world;
-		return;
-	}
-	selector->first.job = job;
-	selector->first.world = world;
-	selector->first.is_known = true;
 }
 
 static bool passes(GHashTable *offered, const char *wanted, const char *value)
@@ -59,23 +48,44 @@ static bool passes(GHashTable *offered, const char *wanted, const char *value)
 	return !wanted || !g_strcmp0(wanted, value);
 }
 
-bool selector_accepts(struct selector *selector, const char *job, const char *world, int64_t rank)
+static bool passes_as_user(struct selector *selector, const struct user *user)
+{
+	const char *wanted = selector->selection->user;
+
+	if (passes(selector->users, wanted, user ? user->name : NULL))
+		return true;
+	if (user && g_ascii_string_to_signed(wanted, 10, user->uid, user->uid, NULL, NULL)) {
+		selector->has_found_uid = true;
+		return true;
+	}
+	if (user && !user->is_named)
+		g_hash_table_add(selector->unnamed_users, (void *)user);
+	return false;
+}
+
+static gboolean has_name(void *user, G_GNUC_UNUSED void *value, void *name)
+{
+	return !g_strcmp0(((const struct user *)user)->name, name);
+}
+
+const struct user *selector_missed_user(const struct selector *selector)
+{
+	return g_hash_table_find(selector->unnamed_users, has_name,
+				 (void *)selector->selection->user);
+}
+
+bool selector_accepts(struct selector *selector, const struct job *job, const char *world,
+		      int64_t rank)
 {
 	const struct selection *selection = selector->selection;
 
-	if (rank >= 0)
-		remember_world(selector, job, world);
-	if (!passes(selector->jobs, selection->job, job) ||
+	if (!passes(selector->jobs, selection->job, job->id) ||
+	    !passes_as_user(selector, job->user) ||
 	    !passes(selector->worlds, selection->world, world))
 		return false;
 	if (rank >= 0)
 		g_array_append_val(selector->ranks, rank);
 	return !selection->ranks || rank_list_has(selection->ranks, rank);
-}
-
-bool selector_saw_several_worlds(const struct selector *selector)
-{
-	return selector->first.has_rival;
 }
 
 static int compare_texts(const void *a, const void *b)
@@ -167,6 +177,8 @@ int selector_check(struct selector *selector, const char *run, struct error *err
 	const struct selection *selection = selector->selection;
 	int result = check_name(selector->jobs, "job", selection->job, run, err);
 
+	if (!result && !selector->has_found_uid)
+		result = check_name(selector->users, "user", selection->user, run, err);
 	if (!result)
 		result = check_name(selector->worlds, "world", selection->world, run, err);
 	if (!result && selection->ranks)

@@ -5,12 +5,14 @@
 #include <stdbool.h>
 #include <stdint.h>
 
+#include "analyze/profile.h"
 #include "base/error.h"
 
 /* NULL selects everything, but for run, where it selects the latest. */
 struct selection {
 	const char *run, *job, *world;
-	GArray *ranks; /* of struct rank_range */
+	const char *user; /* a name or a uid */
+	GArray *ranks;	  /* of struct rank_range */
 };
 
 /* Applies a selection to the processes of one run, and remembers what it was offered. */
@@ -19,13 +21,14 @@ struct selector;
 struct selector *selector_new(const struct selection *selection);
 void selector_free(struct selector *selector);
 
-/* job and world must be a profile's own texts, or NULL. rank is negative if there is none. */
-bool selector_accepts(struct selector *selector, const char *job, const char *world, int64_t rank);
+/* world must be a profile's own text, or NULL. rank is negative if there is none. */
+bool selector_accepts(struct selector *selector, const struct job *job, const char *world,
+		      int64_t rank);
 
-/* Whether the ranks offered, accepted or not, are of more than one world. */
-bool selector_saw_several_worlds(const struct selector *selector);
+/* The wanted user, if some of their processes were turned down before a later node named them. */
+const struct user *selector_missed_user(const struct selector *selector);
 
-/* -ESRCH if the run has no such job or world, -ENOENT if it has no such rank. */
+/* -ESRCH if the run has no such job, user or world, -ENOENT if it has no such rank. */
 int selector_check(struct selector *selector, const char *run, struct error *err);
 
 /* For g_free(): the distinct texts in order with commas between them, abridged if they are many. */

@@ -10,6 +10,7 @@ void spread_add(struct spread *spread, const struct rank *rank, uint64_t value)
 	add_to(&spread->sum, value);
 	if (!value || (rank->number == NO_RANK && is_of_ranks(spread)))
 		return;
+	spread->spans_jobs |= spread->slowest && spread->slowest->job != rank->job;
 	add_to(&spread->compared_sum, value);
 	spread->min = spread->sharers++ ? MIN(spread->min, value) : value;
 	if (value > spread->max) {
@@ -18,26 +19,22 @@ void spread_add(struct spread *spread, const struct rank *rank, uint64_t value)
 	}
 }
 
-struct population population_of(const struct profile *profile)
+static guint compared_count(const struct spread *spread)
 {
-	struct population population = { .ranks = profile->ranked_count };
+	if (!spread->slowest)
+		return 1;
 
-	for (guint i = profile->ranked_count; i < profile->ranks->len; i++)
-		population.others += profile_rank_at(profile, i)->cpu_ns > 0;
-	return population;
+	const struct job *job = spread->slowest->job;
+
+	return MAX(is_of_ranks(spread) ? job->ranked_count : job->busy_unranked_count, 1);
 }
 
-static guint compared_count(const struct spread *spread, struct population population)
+uint64_t spread_min(const struct spread *spread)
 {
-	return MAX(is_of_ranks(spread) ? population.ranks : population.others, 1);
+	return spread->sharers < compared_count(spread) ? 0 : spread->min;
 }
 
-uint64_t spread_min(const struct spread *spread, struct population population)
+uint64_t spread_mean(const struct spread *spread)
 {
-	return spread->sharers < compared_count(spread, population) ? 0 : spread->min;
-}
-
-uint64_t spread_mean(const struct spread *spread, struct population population)
-{
-	return spread->compared_sum / compared_count(spread, population);
+	return spread->compared_sum / compared_count(spread);
 }

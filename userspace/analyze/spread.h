@@ -1,4 +1,4 @@
-/* spread.h - how a figure is spread over the ranks, those that have none of it included. */
+/* spread.h - how a figure is spread over a job's ranks, those that have none of it included. */
 #pragma once
 
 #include "analyze/profile.h"
@@ -10,17 +10,11 @@ struct spread {
 	uint64_t compared_sum, min, max;
 	guint sharers;
 	const struct rank *slowest;
+	bool spans_jobs; /* then only the sum means anything */
 };
 
 /* Once for each rank at most, in the profile's order. */
 void spread_add(struct spread *spread, const struct rank *rank, uint64_t value);
 
-/* How many ranks, or processes without one, there are to compare. */
-struct population {
-	guint ranks, others;
-};
-
-struct population population_of(const struct profile *profile);
-
-uint64_t spread_min(const struct spread *spread, struct population population);
-uint64_t spread_mean(const struct spread *spread, struct population population);
+uint64_t spread_min(const struct spread *spread);
+uint64_t spread_mean(const struct spread *spread);

@@ -17,6 +17,8 @@ enum cell_type {
 	CELL_NANOSECONDS,
 	CELL_BYTES,
 	CELL_PERCENT, /* the cell holds hundredths of a percent */
+	CELL_MEGAHERTZ,
+	CELL_WATTS, /* the cell holds milliwatts */
 };
 
 struct column {
@@ -84,7 +86,7 @@ static inline struct cell number_cell(uint64_t number)
 	return cell_if(true, number);
 }
 
-/* Empty for NO_RANK and STORE_NONE. */
+/* Empty for NO_RANK, STORE_NONE and whatever else is negative. */
 static inline struct cell id_cell(int64_t id)
 {
 	return cell_if(id >= 0, id);
@@ -100,3 +102,8 @@ struct table *lines_table(const struct profile *profile);
 struct table *kernels_table(const struct profile *profile);
 struct table *kernels_table_of(const struct profile *profile, const struct rank *rank);
 struct table *transfers_table(const struct profile *profile);
+struct table *jobs_table(const struct profile *profile);
+struct table *nodes_table(const struct profile *profile);
+struct table *devices_table(const struct profile *profile);
+struct table *device_shares_table(const struct profile *profile);
+struct table *device_readings_table(const struct profile *profile);

@@ -94,17 +94,18 @@ struct table *functions_table(const struct profile *profile)
 	g_ptr_array_sort(rows, compare_functions);
 
 	struct table *table = table_new(columns, G_N_ELEMENTS(columns));
-	struct population population = population_of(profile);
 
 	for (guint i = 0; i < rows->len; i++) {
 		const struct function *function = rows->pdata[i];
 		const struct spread *total = &function->total;
+		bool is_compared = !total->spans_jobs;
 
 		table_add(table, text_cell(function->frame->name),
 			  text_cell(function->frame->module), number_cell(function->self_ns),
-			  number_cell(total->sum), number_cell(spread_min(total, population)),
-			  number_cell(spread_mean(total, population)), number_cell(total->max),
-			  id_cell(total->slowest->number),
+			  number_cell(total->sum), cell_if(is_compared, spread_min(total)),
+			  cell_if(is_compared, spread_mean(total)),
+			  cell_if(is_compared, total->max),
+			  id_cell(is_compared ? total->slowest->number : NO_RANK),
 			  text_cell(kind_names[function->frame->kind]));
 	}
 	return table;

@@ -16,7 +16,16 @@ static const struct column columns[] = {
 	{ "processes", CELL_COUNT, NULL },
 	{ "job", CELL_TEXT, NULL },
 	{ "world", CELL_TEXT, NULL },
+	{ "user", CELL_TEXT, NULL },
+	{ "gpu_timing", CELL_TEXT, "gpu timing" },
 };
+
+static const char *gpu_timing(const struct rank *rank)
+{
+	if (rank->has_driver_time)
+		return rank->has_device_time ? TIMING_DEVICE "+" TIMING_DRIVER : TIMING_DRIVER;
+	return rank->has_device_time ? TIMING_DEVICE : rank->has_gpu_work ? TIMING_NONE : NULL;
+}
 
 struct table *ranks_table(const struct profile *profile)
 {
@@ -32,8 +41,9 @@ struct table *ranks_table(const struct profile *profile)
 			  cell_if(rank->has_gpu_time, rank->gpu_ns), cell_if(false, 0),
 			  number_cell(rank->samples), number_cell(rank->lost_samples),
 			  percent_cell(rank->samples - rank->cut_samples, rank->samples),
-			  number_cell(rank->members->len), text_cell(rank->job),
-			  text_cell(rank->world));
+			  number_cell(rank->members->len), text_cell(rank->job->id),
+			  text_cell(rank->world), text_cell(user_name(rank->job)),
+			  text_cell(gpu_timing(rank)));
 	}
 	return table;
 }

@@ -122,7 +122,12 @@ static void count_waiting(struct verdict *verdict, const struct scale *scale, bo
 
 static void explain(struct verdict *verdict, const struct lead *lead)
 {
-	if (lead->gpu_ns >= 0.5 * verdict->lead_ns) {
+	bool is_on_gpu = lead->gpu_ns >= 0.5 * verdict->lead_ns;
+
+	if (is_on_gpu && verdict->slow->driver_ns > verdict->slow->gpu_ns / 2) {
+		verdict->slowness = SLOW_ON_RING;
+		verdict->causes = excess_gpu_rings(verdict->world, verdict->slow);
+	} else if (is_on_gpu) {
 		verdict->slowness = SLOW_ON_GPU;
 		verdict->causes = excess_gpu_work(verdict->world, verdict->slow);
 	} else if (lead->work_ns >= MIN_EXPLAINED * verdict->lead_ns) {

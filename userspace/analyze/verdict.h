@@ -11,6 +11,7 @@
 enum slowness {
 	SLOW_IN_CODE,
 	SLOW_ON_GPU,
+	SLOW_ON_RING, /* on the GPU, where only the driver's batches are seen */
 	SLOW_OFF_CPU,
 };
 
@@ -24,7 +25,7 @@ struct verdict {
 
 	/* The rest is about the slow rank. */
 	enum slowness slowness;
-	struct top_excess causes; /* functions or GPU operations */
+	struct top_excess causes; /* functions, GPU operations or rings */
 	double lead_ns;		  /* over the others' average */
 	double saving;		  /* the share of the world's time that evening out saves at most */
 	guint as_slow_count;	  /* other ranks that cannot be told from it */

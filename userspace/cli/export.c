@@ -19,13 +19,15 @@ static const struct metric_choice {
 	enum metric metric;
 } metrics[] = {
 	{ { "cpu", "sampled CPU time (the default)" }, METRIC_CPU },
-	{ { "gpu", "device time, on top of the code that asked for it" }, METRIC_GPU },
+	{ { "gpu", "GPU time, on top of the code that asked for it" }, METRIC_GPU },
+	{ { "launches", "the number of GPU launches, likewise, timed or not" }, METRIC_GPU_CALL },
 };
 
 static const struct grouping_choice {
 	struct choice choice;
 	enum grouping grouping;
 } groupings[] = {
+	{ { "job", "job_88@USER;main;..." }, GROUP_JOBS },
 	{ { "rank", "rank_3;main;..." }, GROUP_RANKS },
 	{ { "process", "rank_3;PROGRAM_PID;main;..." }, GROUP_PROCESSES },
 	{ { "thread", "rank_3;PROGRAM_PID;THREAD_TID;main;..." }, GROUP_THREADS },
@@ -78,7 +80,9 @@ int export_command(int argc, char **argv)
 
 	if (!profile)
 		return EXIT_FAILURE;
-	reading_remark(profile, view.metric == METRIC_CPU);
+	reading_remark(profile, view.metric == METRIC_CPU   ? NEEDS_SAMPLES
+				: view.metric == METRIC_GPU ? NEEDS_GPU_TIME
+							    : NEEDS_GPU_WORK);
 	view.profile = profile;
 	return reading_write(&reading, format->write, &view);
 }

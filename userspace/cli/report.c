@@ -10,17 +10,26 @@
 static const struct table_kind {
 	struct choice choice;
 	struct table *(*make)(const struct profile *profile);
-	bool needs_samples;
+	enum need need;
 } tables[] = {
-	{ { "ranks", "CPU, MPI and GPU time of each rank" }, ranks_table, true },
+	{ { "ranks", "CPU, MPI and GPU time of each rank" }, ranks_table, NEEDS_SAMPLES },
 	{ { "functions", "CPU time of each function, and how ranks differ" },
 	  functions_table,
-	  true },
-	{ { "lines", "CPU time of each source line" }, lines_table, true },
-	{ { "kernels", "GPU kernels by rank, device and launch shape" }, kernels_table, false },
+	  NEEDS_SAMPLES },
+	{ { "lines", "CPU time of each source line" }, lines_table, NEEDS_SAMPLES },
+	{ { "kernels", "GPU kernels, or the driver's batches, by rank and device" },
+	  kernels_table,
+	  NEEDS_GPU_WORK },
 	{ { "transfers", "GPU buffer copies by rank, device and direction" },
 	  transfers_table,
-	  false },
+	  NEEDS_GPU_WORK },
+	{ { "jobs", "each job, with its user, times and state" }, jobs_table, NEEDS_NOTHING },
+	{ { "nodes", "each node's CPU, memory and GPUs" }, nodes_table, NEEDS_NOTHING },
+	{ { "devices", "each GPU's load, memory, clock and power" }, devices_table, NEEDS_DEVICES },
+	{ { "device_readings", "the same, over time" }, device_readings_table, NEEDS_DEVICES },
+	{ { "device_shares", "each rank's time and memory on each GPU" },
+	  device_shares_table,
+	  NEEDS_DEVICES },
 };
 
 static const struct format {
@@ -91,7 +100,7 @@ int report_command(int argc, char **argv)
 	if (!profile)
 		return EXIT_FAILURE;
 	if (report.table)
-		reading_remark(profile, report.table->needs_samples);
+		reading_remark(profile, report.table->need);
 	report.profile = profile;
 	return reading_write(&reading, write_report, &report);
 }

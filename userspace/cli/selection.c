@@ -21,7 +21,8 @@ static const char shared_help[] =
 	"  --ranks LIST       only these ranks, such as 0,4-7\n"
 	"  --run ID           this run instead of the latest: its store is data/<host>.<ID>.db\n"
 	"  --world ID         only this launch of an MPI program (see --table ranks)\n"
-	"  --job ID           only this batch job\n"
+	"  --job ID           only this batch job (see --table jobs)\n"
+	"  --user NAME        only this user's jobs and processes; a uid will do\n"
 	"\n"
 	"DIR is a directory that 'rankflame record' wrote, or one store in it. Several are read\n"
 	"together, as when each node recorded to a disk of its own.\n";
@@ -72,9 +73,13 @@ int reading_parse(struct reading *reading, int argc, char **argv, const struct o
 {
 	const char *ranks = NULL;
 	const struct own_option shared[] = {
-		{ "output", &reading->output },	    { "ranks", &ranks },
-		{ "run", &reading->selection.run }, { "world", &reading->selection.world },
-		{ "job", &reading->selection.job }, { NULL, NULL },
+		{ "output", &reading->output },
+		{ "ranks", &ranks },
+		{ "run", &reading->selection.run },
+		{ "world", &reading->selection.world },
+		{ "job", &reading->selection.job },
+		{ "user", &reading->selection.user },
+		{ NULL, NULL },
 	};
 	const struct option help = { "help", no_argument, NULL, 'h' };
 	g_autoptr(GArray) options = g_array_new(true, true, sizeof(struct option));
@@ -128,17 +133,22 @@ struct profile *reading_load(const struct reading *reading)
 	return profile;
 }
 
-void reading_remark(const struct profile *profile, bool needs_samples)
+void reading_remark(const struct profile *profile, enum need need)
 {
 	g_autofree char *others = summary_other_runs(profile);
 
 	if (others)
 		complain("this is %s", others);
-	if (needs_samples && !profile->samples)
+	if (need == NEEDS_SAMPLES && !profile->samples)
 		complain("there are no samples: record a longer run, or raise the rate with -F");
-	if (!needs_samples && !profile->has_gpu_work)
-		complain("no GPU work was seen: record a program that uses OpenCL, without "
-			 "--no-agent");
+	if ((need == NEEDS_GPU_WORK || need == NEEDS_GPU_TIME) && !profile->has_gpu_work)
+		complain("no GPU work was seen: if there was some, the summary or 'rankflame "
+			 "doctor' "
+			 "says why");
+	else if (need == NEEDS_GPU_TIME && !profile->has_gpu_time)
+		complain("GPU work was counted but not timed: try --metric launches");
+	if (need == NEEDS_DEVICES && !profile->devices->len)
+		complain("the recording knows of no GPU");
 }
 
 int reading_write(const struct reading *reading, file_filler *fill, const void *subject)
@@ -183,6 +193,6 @@ const void *choose(struct choices choices, const char *name)
 void print_choices(struct choices choices)
 {
 	for (size_t i = 0; i < choices.count; i++)
-		printf("      %-14s %s\n", choice_at(choices, i)->name,
+		printf("      %-16s %s\n", choice_at(choices, i)->name,
 		       choice_at(choices, i)->purpose);
 }

@@ -29,8 +29,17 @@ void reading_release(struct reading *reading);
 /* Complains and returns NULL on failure. Stores that cannot be read get a warning each. */
 struct profile *reading_load(const struct reading *reading);
 
+/* What a table or a graph is empty without. */
+enum need {
+	NEEDS_NOTHING,
+	NEEDS_SAMPLES,
+	NEEDS_GPU_WORK,
+	NEEDS_GPU_TIME,
+	NEEDS_DEVICES,
+};
+
 /* For output that cannot say so itself: says on standard error what it is, and what it lacks. */
-void reading_remark(const struct profile *profile, bool needs_samples);
+void reading_remark(const struct profile *profile, enum need need);
 
 /* Returns the exit status. */
 int reading_write(const struct reading *reading, file_filler *fill, const void *subject);

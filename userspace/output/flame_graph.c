@@ -1,11 +1,25 @@
 /* flame_graph.c - a profile's stacks as an SVG flame graph, with a title that says what they are.
  */
-#include "base/clock.h"
 #include "output/flame_svg.h"
 #include "output/headline.h"
 #include "output/tree_formats.h"
 
 #define MAX_COMMAND_WIDTH 80
+
+static const char *const titles[] = {
+	[METRIC_CPU] = "CPU time",
+	[METRIC_GPU_CALL] = "GPU launches",
+	[METRIC_GPU] = "GPU time",
+};
+
+static const char *gpu_timing(const struct profile *profile, const struct rank *rank)
+{
+	if (!(rank ? rank->has_driver_time : profile->has_driver_time))
+		return NULL;
+	return (rank ? rank->has_device_time : profile->has_device_time)
+		       ? "rings are timed by the driver, the rest by the device"
+		       : "batches by ring, timed by the driver";
+}
 
 static char *subtitle_of(const struct tree_view *view)
 {
@@ -13,12 +27,15 @@ static char *subtitle_of(const struct tree_view *view)
 	const struct rank *rank = view->rank;
 	GString *text = g_string_new(NULL);
 	g_autofree char *scope = headline_scope(profile, rank);
+	g_autofree char *duration = headline_duration(profile);
 
-	g_string_append(text, scope);
+	g_string_printf(text, "%s" SEPARATOR "%s", scope, duration);
 	if (view->metric == METRIC_CPU) {
 		g_autofree char *quality = headline_quality(profile, rank);
 
 		g_string_append_printf(text, SEPARATOR "%s", quality);
+	} else if (view->metric == METRIC_GPU && gpu_timing(profile, rank)) {
+		g_string_append_printf(text, SEPARATOR "%s", gpu_timing(profile, rank));
 	}
 	if (headline_interruption(profile))
 		g_string_append(text, SEPARATOR "interrupted");
@@ -32,10 +49,9 @@ void flame_graph_write(const void *subject, FILE *out)
 	g_autoptr(owned_call_tree) tree =
 		call_tree_new(view->profile, view->rank, view->metric, view->grouping);
 	g_autofree char *command = headline_command(view->profile, view->rank, MAX_COMMAND_WIDTH);
-	g_autofree char *title = g_strdup_printf(
-		"%s time of %s", view->metric == METRIC_CPU ? "CPU" : "GPU", command);
+	g_autofree char *title = g_strdup_printf("%s of %s", titles[view->metric], command);
 	g_autofree char *subtitle = subtitle_of(view);
 
-	call_tree_round(tree, NS_PER_US);
+	call_tree_round(tree);
 	flame_svg_write(tree, title, subtitle, out);
 }

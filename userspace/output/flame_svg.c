@@ -146,8 +146,16 @@ struct canvas {
 	enum value_unit unit;
 };
 
+static const char *const unit_names[] = {
+	[UNIT_NANOSECONDS] = "microseconds",
+	[UNIT_BYTES] = "bytes",
+	[UNIT_LAUNCHES] = "launches",
+};
+
 static struct figure amount_of(const struct canvas *canvas, uint64_t value)
 {
+	if (canvas->unit == UNIT_LAUNCHES)
+		return format_counted(value, "launch", "launches");
 	return canvas->unit == UNIT_BYTES ? format_bytes((double)value)
 					  : format_time((double)value * NS_PER_US);
 }
@@ -334,8 +342,8 @@ static void write_opening(const struct canvas *canvas, const char *title, int he
 		"data-left-out=\"%zu\" data-margin=\"%d\" data-header-height=\"%d\" "
 		"data-row-height=\"%d\">\n<title>",
 		PAGE_WIDTH, height, PAGE_WIDTH, height, canvas->layout->total,
-		canvas->unit == UNIT_NANOSECONDS ? "microseconds" : "bytes",
-		canvas->layout->left_out, MARGIN, HEADER_HEIGHT, ROW_HEIGHT);
+		unit_names[canvas->unit], canvas->layout->left_out, MARGIN, HEADER_HEIGHT,
+		ROW_HEIGHT);
 	write_text(title, strlen(title), out);
 	fputs("</title>\n", out);
 	write_asset("style", style, sizeof(style), out);

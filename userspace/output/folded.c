@@ -1,8 +1,7 @@
-/* folded.c - a line for each stack: its frames from the root, then its microseconds. */
+/* folded.c - a line for each stack: its frames from the root, then its microseconds or count. */
 #include <inttypes.h>
 #include <string.h>
 
-#include "base/clock.h"
 #include "output/tree_formats.h"
 
 static const char *const suffixes[FRAME_TRUNCATED + 1] = {
@@ -27,7 +26,7 @@ static void append_frame(GString *stack, const struct call_node *node)
 		*space = '_';
 }
 
-static void write_callees(const struct call_node *caller, GString *stack, FILE *out)
+static void write_callees(const struct call_node *caller, uint64_t step, GString *stack, FILE *out)
 {
 	size_t length = stack->len;
 
@@ -37,8 +36,8 @@ static void write_callees(const struct call_node *caller, GString *stack, FILE *
 			g_string_append_c(stack, ';');
 		append_frame(stack, node);
 		if (node->self)
-			fprintf(out, "%s %" PRIu64 "\n", stack->str, node->self / NS_PER_US);
-		write_callees(node, stack, out);
+			fprintf(out, "%s %" PRIu64 "\n", stack->str, node->self / step);
+		write_callees(node, step, stack, out);
 		g_string_truncate(stack, length);
 	}
 }
@@ -50,6 +49,5 @@ void folded_write(const void *subject, FILE *out)
 		call_tree_new(view->profile, view->rank, view->metric, view->grouping);
 	g_autoptr(GString) stack = g_string_new(NULL);
 
-	call_tree_round(tree, NS_PER_US);
-	write_callees(tree->root, stack, out);
+	write_callees(tree->root, call_tree_round(tree), stack, out);
 }

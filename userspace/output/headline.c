@@ -1,15 +1,57 @@
 #include "output/headline.h"
 
 #include <inttypes.h>
-#include <string.h>
 
+#include "analyze/job.h"
 #include "output/layout.h"
 #include "output/units.h"
+
+#define MAX_LABEL_WIDTH 60
+
+/* The major one, or else the busiest; NULL if there are no processes. */
+static const struct job *main_job(const struct profile *profile)
+{
+	const struct job *best = NULL;
+
+	for (guint i = 0; i < profile->jobs->len; i++) {
+		const struct job *job = profile->jobs->pdata[i];
+
+		if (!best || (COMPARE(job->is_major, best->is_major)
+				      ?: COMPARE(job->cpu_ns, best->cpu_ns)) > 0)
+			best = job;
+	}
+	return best;
+}
+
+static char *count_jobs(const struct profile *profile)
+{
+	g_autoptr(GHashTable) users = g_hash_table_new(NULL, NULL);
+	guint jobs = 0;
+
+	for (guint i = 0; i < profile->jobs->len; i++) {
+		const struct job *job = profile->jobs->pdata[i];
+
+		if (!job->is_major)
+			continue;
+		g_hash_table_add(users, (void *)job->user);
+		jobs += job->kind != JOB_OTHER;
+	}
+
+	struct figure owners = format_counted(g_hash_table_size(users), "user", "users");
+
+	if (!jobs)
+		return g_strdup_printf("the processes of %s", owners.text);
+	return g_strdup_printf("%s%s of %s", format_counted(jobs, "job", "jobs").text,
+			       jobs < profile->major_job_count ? " and other processes" : "",
+			       owners.text);
+}
 
 static const char *command_of(const struct profile *profile, const struct rank *rank)
 {
 	if (rank)
 		return rank->application->command;
+	if (profile->is_attached)
+		return profile->jobs->len ? job_command(profile, main_job(profile)) : "no process";
 
 	const struct member *first =
 		profile->ranked_count ? profile_rank_at(profile, 0)->application : NULL;
@@ -22,11 +64,14 @@ static const char *command_of(const struct profile *profile, const struct rank *
 
 char *headline_command(const struct profile *profile, const struct rank *rank, size_t width)
 {
+	if (!rank && has_several_jobs(profile))
+		return count_jobs(profile);
+
 	const char *command = command_of(profile, rank);
-	const char *slash = memrchr(command, '/', strcspn(command, " "));
 
 	/* The program's directory is the first thing to go. */
-	return text_abridge(slash && text_width(command) > width ? slash + 1 : command, width);
+	return text_abridge(text_width(command) > width ? without_directory(command) : command,
+			    width);
 }
 
 static void append_ranks(GString *text, const struct profile *profile)
@@ -39,13 +84,13 @@ static void append_ranks(GString *text, const struct profile *profile)
 
 	int64_t size = profile_rank_at(profile, 0)->world_size;
 
-	if (worlds == 1 && size > profile->ranked_count)
+	if (worlds == 1 && !has_several_jobs(profile) && size > profile->ranked_count)
 		g_string_append_printf(text, "%s of %s ranks",
 				       format_count(profile->ranked_count).text,
 				       format_count(size).text);
 	else
 		g_string_append(text, format_counted(profile->ranked_count, "rank", "ranks").text);
-	if (worlds > 1)
+	if (worlds > 1 && !has_several_jobs(profile))
 		g_string_append_printf(text, " in %u worlds", worlds);
 }
 
@@ -58,10 +103,27 @@ static guint count_nodes(const struct profile *profile)
 	return g_hash_table_size(nodes) ?: profile->nodes->len;
 }
 
+/* Nothing for processes outside any job that are mixed with other users'. */
+static void append_owner(GString *text, const struct profile *profile, const struct job *job)
+{
+	if (!job || (job->kind == JOB_OTHER && profile->jobs->len > 1))
+		return;
+
+	g_autofree char *label = job->id ? headline_job(job) : NULL;
+	g_autofree char *user = job->user ? text_abridge(user_name(job), MAX_LABEL_WIDTH) : NULL;
+
+	if (label)
+		g_string_append_printf(text, "%s" SEPARATOR, label);
+	else if (user)
+		g_string_append_printf(text, "user %s" SEPARATOR, user);
+}
+
 char *headline_scope(const struct profile *profile, const struct rank *rank)
 {
 	GString *text = g_string_new(NULL);
 
+	if (profile->is_attached && (rank || !has_several_jobs(profile)))
+		append_owner(text, profile, rank ? rank->job : main_job(profile));
 	if (rank) {
 		g_string_append_printf(text, "rank %" PRId64 " on %s", rank->number,
 				       rank->application->node->host);
@@ -75,8 +137,20 @@ char *headline_scope(const struct profile *profile, const struct rank *rank)
 		g_string_append_printf(text, " on %s",
 				       format_counted(count_nodes(profile), "node", "nodes").text);
 	}
-	g_string_append_printf(text, SEPARATOR "%s", format_time(profile->duration_ns).text);
 	return g_string_free(text, false);
+}
+
+char *headline_duration(const struct profile *profile)
+{
+	struct figure duration = format_time(profile->duration_ns);
+
+	if (!profile->is_attached)
+		return g_strdup(duration.text);
+
+	g_autofree char *options = text_abridge(profile->command ?: "", MAX_LABEL_WIDTH);
+
+	return g_strdup_printf("attached%s%s for %s", *options ? " with " : "", options,
+			       duration.text);
 }
 
 char *headline_quality(const struct profile *profile, const struct rank *rank)
@@ -103,4 +177,28 @@ const struct node *headline_interruption(const struct profile *profile)
 			return node;
 	}
 	return NULL;
+}
+
+char *headline_job(const struct job *job)
+{
+	const char *kind = job->id		     ? "job "
+			   : job->launch	     ? "world "
+			   : job->kind == JOB_LAUNCH ? "the launch"
+						     : "processes";
+	g_autofree char *name = text_abridge(job->id ?: job->launch ?: "", MAX_LABEL_WIDTH);
+	g_autofree char *user = text_abridge(user_name(job) ?: "", MAX_LABEL_WIDTH);
+
+	return g_strconcat(kind, name, *user ? " of " : "", user, NULL);
+}
+
+char *headline_world(const struct profile *profile, const struct rank *rank)
+{
+	g_autofree char *world = text_abridge(rank->world ?: rank->world_label, MAX_LABEL_WIDTH);
+
+	if (!has_several_jobs(profile))
+		return profile->has_several_worlds ? g_strconcat("world ", world, NULL) : NULL;
+
+	g_autofree char *job = headline_job(rank->job);
+
+	return g_strjoin(", world ", job, rank->job->world_count > 1 ? world : NULL, NULL);
 }

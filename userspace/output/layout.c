@@ -115,6 +115,19 @@ char *name_shorten(const char *name, size_t width)
 	return text_abridge(text, width);
 }
 
+const char *without_directory(const char *command)
+{
+	const char *slash = memrchr(command, '/', strcspn(command, " "));
+
+	return slash ? slash + 1 : command;
+}
+
+char *capitalise(char *text)
+{
+	*text = g_ascii_toupper(*text);
+	return text;
+}
+
 /* Breaks at the last space that fits, and inside a word only if there is none. */
 static const char *end_of_line(const char *text, size_t width)
 {

@@ -17,6 +17,12 @@ char *text_abridge(const char *text, size_t width);
  */
 char *name_shorten(const char *name, size_t width);
 
+/* The part of a command line from its program's name on. */
+const char *without_directory(const char *command);
+
+/* Changes text, and returns it. */
+char *capitalise(char *text);
+
 /* Prints a paragraph, wrapped to PAGE_WIDTH. Lines after the first are indented by indent. */
 void print_paragraph(FILE *out, size_t indent, const char *format, ...)
 	__attribute__((format(printf, 3, 4)));

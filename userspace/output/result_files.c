@@ -31,10 +31,11 @@ static const struct result {
 	const char *name, *signature;
 	file_filler *write;
 	enum metric metric;
-	bool needs_gpu_time;
+	bool is_graph;
 } results[] = {
-	{ CPU_GRAPH_FILE, FLAME_SVG_SIGNATURE, flame_graph_write, METRIC_CPU, false },
+	{ CPU_GRAPH_FILE, FLAME_SVG_SIGNATURE, flame_graph_write, METRIC_CPU, true },
 	{ GPU_GRAPH_FILE, FLAME_SVG_SIGNATURE, flame_graph_write, METRIC_GPU, true },
+	{ LAUNCH_GRAPH_FILE, FLAME_SVG_SIGNATURE, flame_graph_write, METRIC_GPU_CALL, true },
 	{ "kernels.csv", "rank,device,kernel,global_items,", write_kernels, METRIC_GPU, false },
 };
 
@@ -113,18 +114,30 @@ static int folder_enter(struct folder *folder, const struct folder *parent, cons
 	return folder->fd < 0 ? fail_to_write(err, -errno, folder->path) : 0;
 }
 
+bool result_files_have_graph(const struct profile *profile, const struct rank *rank,
+			     enum metric metric)
+{
+	if (metric == METRIC_GPU)
+		return rank ? rank->has_gpu_time : profile->has_gpu_time;
+	/* Where the device timed the kernels, the graph of that time shows the same stacks. */
+	if (metric == METRIC_GPU_CALL)
+		return rank ? rank->has_launches && !rank->has_device_time
+			    : profile->has_launches && !profile->has_device_time;
+	return true;
+}
+
 static int write_files(const struct folder *folder, const struct profile *profile,
 		       const struct rank *rank, struct error *err)
 {
-	bool has_gpu_time = rank ? rank->has_gpu_time : profile->has_gpu_time;
+	enum grouping grouping = !rank && has_several_jobs(profile) ? GROUP_JOBS : GROUP_NOTHING;
 	int code = 0;
 
 	for (size_t i = 0; i < G_N_ELEMENTS(results) && !code; i++) {
 		const struct result *result = &results[i];
-		struct tree_view view = { profile, rank, result->metric, GROUP_NOTHING };
+		struct tree_view view = { profile, rank, result->metric, grouping };
 		g_autofree char *path = g_build_filename(folder->path, result->name, NULL);
 
-		if (has_gpu_time || !result->needs_gpu_time)
+		if (!result->is_graph || result_files_have_graph(profile, rank, result->metric))
 			code = file_replace(folder->fd, result->name, path, result->write, &view,
 					    err);
 	}
@@ -134,7 +147,7 @@ static int write_files(const struct folder *folder, const struct profile *profil
 /* taken holds the names given so far and owns the result, which differs from all of them. */
 static const char *name_world(GHashTable *taken, const struct rank *rank)
 {
-	g_autofree char *safe = g_strndup(world_label(rank), MAX_WORLD_NAME);
+	g_autofree char *safe = g_strndup(rank->world_label, MAX_WORLD_NAME);
 
 	g_strcanon(safe, G_CSET_a_2_z G_CSET_A_2_Z G_CSET_DIGITS "._-@+", '_');
 	if (*safe == '.' || *safe == '-')

@@ -6,6 +6,11 @@
 
 #define CPU_GRAPH_FILE "flame.svg"
 #define GPU_GRAPH_FILE "gpu.svg"
+#define LAUNCH_GRAPH_FILE "launches.svg"
+
+/* Whether that metric gets a graph, for one rank or for all if rank is NULL. */
+bool result_files_have_graph(const struct profile *profile, const struct rank *rank,
+			     enum metric metric);
 
 /* Removes those of an earlier run, known by name and content, and the folders that this empties. */
 void result_files_remove(int dir_fd);

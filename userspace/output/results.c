@@ -33,10 +33,13 @@ static void write_invitation(const char *directory, const struct profile *profil
 	g_autofree char *shown = text_printable(directory);
 	g_autofree char *cpu = g_build_filename(shown, CPU_GRAPH_FILE, NULL);
 	g_autofree char *gpu = g_build_filename(shown, GPU_GRAPH_FILE, NULL);
+	g_autofree char *launches = g_build_filename(shown, LAUNCH_GRAPH_FILE, NULL);
 
 	fprintf(summary, "\nOpen %s", cpu);
-	if (profile->has_gpu_time)
+	if (result_files_have_graph(profile, NULL, METRIC_GPU))
 		fprintf(summary, " and %s", gpu);
+	if (result_files_have_graph(profile, NULL, METRIC_GPU_CALL))
+		fprintf(summary, " and %s", launches);
 	fputs(profile->ranked_count ? " (each rank has its own in ranks/)\n" : "\n", summary);
 	fflush(summary);
 }

@@ -7,16 +7,15 @@
 
 #define MIN_COMMAND_WIDTH 16
 
-static void write_headline(const struct profile *profile, FILE *out)
+static void write_command_with(const struct profile *profile, const char *figures, FILE *out)
 {
-	g_autofree char *scope = headline_scope(profile, NULL);
-	g_autofree char *quality = headline_quality(profile, NULL);
-	g_autofree char *figures = g_strconcat(scope, SEPARATOR, quality, NULL);
 	size_t taken = text_width(SEPARATOR) + text_width(figures);
 	bool has_room = taken + MIN_COMMAND_WIDTH <= PAGE_WIDTH;
 	g_autofree char *command =
 		headline_command(profile, NULL, has_room ? PAGE_WIDTH - taken : PAGE_WIDTH);
 
+	if (has_several_jobs(profile))
+		capitalise(command);
 	if (text_width(command) + taken <= PAGE_WIDTH) {
 		fprintf(out, "%s" SEPARATOR "%s\n", command, figures);
 	} else {
@@ -25,11 +24,29 @@ static void write_headline(const struct profile *profile, FILE *out)
 	}
 }
 
+static void write_headline(const struct profile *profile, FILE *out)
+{
+	g_autofree char *scope = headline_scope(profile, NULL);
+	g_autofree char *duration = headline_duration(profile);
+	g_autofree char *quality = headline_quality(profile, NULL);
+	g_autofree char *figures = g_strjoin(SEPARATOR, scope, duration, quality, NULL);
+
+	write_command_with(profile, profile->is_attached ? scope : figures, out);
+	if (profile->is_attached)
+		print_paragraph(out, 0, "%s" SEPARATOR "%s", capitalise(duration), quality);
+}
+
 static void write_no_samples(const struct profile *profile, FILE *out)
 {
 	fputc('\n', out);
 	if (profile->lost_samples)
 		print_paragraph(out, 0, "There are no samples: all were lost.");
+	else if (profile->is_attached)
+		print_paragraph(
+			out, 0,
+			"There are no samples: the %sprocesses slept or waited, or "
+			"used too little CPU time. Attach for longer, or raise the rate with -F.",
+			profile->is_partial ? "selected " : "");
 	else
 		print_paragraph(
 			out, 0,
@@ -53,13 +70,17 @@ void summary_write(const struct profile *profile, FILE *out)
 	g_autoptr(GArray) verdicts = verdicts_of(profile);
 
 	write_headline(profile, out);
+	if (has_several_jobs(profile))
+		summary_write_jobs(profile, out);
 	if (profile->samples)
 		summary_write_verdicts(profile, verdicts, out);
 	else
 		write_no_samples(profile, out);
-	if (profile->samples || profile->has_gpu_time)
+	if (!has_several_jobs(profile))
 		summary_write_ranks(profile, verdicts, out);
+	summary_write_idle_ranks(profile, out);
 	summary_write_functions(profile, out);
 	summary_write_gpu(profile, out);
+	summary_write_devices(profile, out);
 	summary_write_caveats(profile, out);
 }

@@ -201,6 +201,8 @@ static const struct kind {
 	{ add_cuts, STACK_END_COUNT, "causes of truncation" },
 	{ add_gaps, MAX_OF_A_KIND, "gaps" },
 	{ add_module_problems, MAX_OF_A_KIND, "files with problems" },
+	{ summary_add_unseen_kernels, MAX_OF_A_KIND,
+	  "holders of a GPU whose kernels are not seen" },
 	{ add_notes, MAX_NOTES, "notes" },
 	{ add_stores, MAX_OF_A_KIND, "remarks" },
 };

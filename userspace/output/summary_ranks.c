@@ -4,6 +4,7 @@
 
 #include "analyze/verdict.h"
 #include "output/layout.h"
+#include "output/rank_names.h"
 #include "output/summary.h"
 #include "output/table_formats.h"
 
@@ -11,27 +12,25 @@
 #define MAX_ROWS 12
 #define SLOWEST_ROWS 6
 #define FASTEST_ROWS 3
+#define MAX_IDLE_WORLDS 3
 
 static const struct column rank_columns[] = {
-	{ "world", CELL_TEXT, NULL },
-	{ "rank", CELL_NUMBER, NULL },
-	{ "pid", CELL_NUMBER, NULL },
-	{ "program", CELL_NAME, NULL },
-	{ "host", CELL_TEXT, NULL },
-	{ "cpu", CELL_SECONDS, NULL },
-	{ "mpi", CELL_SECONDS, NULL },
-	{ "gpu", CELL_SECONDS, NULL },
-	{ "█ outside MPI  ░ in MPI", CELL_TEXT, NULL },
+	{ "world", CELL_TEXT, NULL },	{ "rank", CELL_NUMBER, NULL },
+	{ "pid", CELL_NUMBER, NULL },	{ "user", CELL_TEXT, NULL },
+	{ "program", CELL_NAME, NULL }, { "host", CELL_TEXT, NULL },
+	{ "cpu", CELL_SECONDS, NULL },	{ "mpi", CELL_SECONDS, NULL },
+	{ "gpu", CELL_SECONDS, NULL },	{ "█ outside MPI  ░ in MPI", CELL_TEXT, NULL },
 	{ "", CELL_TEXT, NULL },
 };
-#define BAR_COLUMN 8
+#define GPU_COLUMN 8
+#define BAR_COLUMN 9
 
 struct listing {
 	const struct profile *profile;
 	const GArray *verdicts;
 	struct table *table;
 	uint64_t max_cpu_ns;
-	bool has_mpi, has_several_programs;
+	bool has_mpi, has_several_programs, has_several_users;
 };
 
 static bool is_slow(const GArray *verdicts, const struct rank *rank)
@@ -61,8 +60,9 @@ static void add_rank(const struct listing *listing, const struct rank *rank)
 	bool is_marked = is_slow(listing->verdicts, rank);
 
 	table_add(listing->table,
-		  text_cell(is_ranked && profile->has_several_worlds ? world_label(rank) : NULL),
+		  text_cell(is_ranked && profile->has_several_worlds ? rank->world_label : NULL),
 		  id_cell(rank->number), id_cell(is_ranked ? STORE_NONE : application->pid),
+		  text_cell(listing->has_several_users ? user_name(rank->job) : NULL),
 		  text_cell(!is_ranked || listing->has_several_programs ? application->name : NULL),
 		  text_cell(application->node->host), number_cell(rank->cpu_ns),
 		  cell_if(listing->has_mpi, rank->mpi_ns),
@@ -100,6 +100,7 @@ static void survey(struct listing *listing, const GPtrArray *ranks)
 		const struct rank *rank = ranks->pdata[i];
 
 		listing->max_cpu_ns = MAX(listing->max_cpu_ns, rank->cpu_ns);
+		listing->has_several_users |= rank->job->user != first->job->user;
 		listing->has_mpi |= rank->mpi_ns > 0;
 		listing->has_several_programs |=
 			rank->application->name != first->application->name;
@@ -116,6 +117,7 @@ static void write_listing(const struct profile *profile, const GArray *verdicts,
 	guint omitted = ranks->len > MAX_ROWS ? ranks->len - SLOWEST_ROWS - FASTEST_ROWS : 0;
 
 	survey(&listing, ranks);
+	columns[GPU_COLUMN].heading = gpu_time_heading(profile);
 	if (!listing.has_mpi)
 		columns[BAR_COLUMN].heading = "";
 	if (omitted || !profile->ranked_count)
@@ -164,8 +166,45 @@ void summary_write_ranks(const struct profile *profile, const GArray *verdicts, 
 		if (profile->ranked_count || rank->samples || rank->has_gpu_time)
 			g_ptr_array_add(ranks, (void *)rank);
 	}
-	if (ranks->len)
+	if (ranks->len && (profile->samples || profile->has_gpu_time || profile->is_attached))
 		write_listing(profile, verdicts, ranks, out);
 	if (profile->ranked_count)
 		write_unranked(profile, out);
+}
+
+static void write_idle_world(const struct profile *profile, const GPtrArray *ranks, FILE *out)
+{
+	g_autofree char *names = rank_names(profile, ranks);
+
+	print_paragraph(out, 0, "%s used no CPU time, or too little to be sampled.",
+			capitalise(names));
+}
+
+/* Unless samples are missing, which would explain it too, or the summary has said so of all. */
+void summary_write_idle_ranks(const struct profile *profile, FILE *out)
+{
+	g_autoptr(GPtrArray) idle = g_ptr_array_new();
+	guint worlds = 0;
+
+	if (!profile->is_attached || profile->lost_samples || profile->gaps->len ||
+	    (!profile->samples && !has_several_jobs(profile)))
+		return;
+	for (guint i = 0; i < profile->ranked_count; i++) {
+		const struct rank *rank = profile_rank_at(profile, i);
+		bool ends_world = i + 1 == profile->ranked_count ||
+				  !in_same_world(rank, profile_rank_at(profile, i + 1));
+
+		if (!rank->samples)
+			g_ptr_array_add(idle, (void *)rank);
+		if (!ends_world || !idle->len)
+			continue;
+		if (!worlds++)
+			fputc('\n', out);
+		if (worlds <= MAX_IDLE_WORLDS)
+			write_idle_world(profile, idle, out);
+		g_ptr_array_set_size(idle, 0);
+	}
+	if (worlds > MAX_IDLE_WORLDS)
+		fprintf(out, "So did ranks of %s: see rankflame report --table ranks\n",
+			format_counted(worlds - MAX_IDLE_WORLDS, "more world", "more worlds").text);
 }

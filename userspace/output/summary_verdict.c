@@ -3,6 +3,7 @@
 #include <math.h>
 
 #include "analyze/verdict.h"
+#include "output/headline.h"
 #include "output/layout.h"
 #include "output/summary.h"
 #include "output/units.h"
@@ -60,7 +61,10 @@ static void append_cause(GString *text, const struct verdict *verdict)
 	bool has_second = causes->second.ns >= causes->first.ns / 2;
 	double named_ns = causes->first.ns + (has_second ? causes->second.ns : 0);
 
-	append_name(text, ", while it ran ", causes->first.name);
+	append_name(text,
+		    verdict->slowness == SLOW_ON_RING ? ", while the GPU ran its batches on "
+						      : ", while it ran ",
+		    causes->first.name);
 	if (has_second)
 		append_name(text, " and ", causes->second.name);
 	if (verdict->slowness == SLOW_ON_GPU)
@@ -111,13 +115,10 @@ static void append_balance(GString *text, const struct verdict *verdict)
 static void write_verdict(const struct profile *profile, const struct verdict *verdict, FILE *out)
 {
 	g_autoptr(GString) text = g_string_new(NULL);
+	g_autofree char *world = headline_world(profile, verdict->world.ranks[0]);
 
-	if (profile->has_several_worlds) {
-		g_autofree char *world =
-			text_abridge(world_label(verdict->world.ranks[0]), MAX_NAME_WIDTH);
-
-		g_string_append_printf(text, "World %s: ", world);
-	}
+	if (world)
+		g_string_append_printf(text, "%s: ", capitalise(world));
 	(verdict->slow ? append_slow_rank : append_balance)(text, verdict);
 	fputc('\n', out);
 	print_paragraph(out, 0, "%s", text->str);
@@ -126,7 +127,9 @@ static void write_verdict(const struct profile *profile, const struct verdict *v
 				"Evening that out would save up to %.0f%% of %s (an estimate from "
 				"sampled time).",
 				ceil(100 * verdict->saving - 0.01),
-				profile->has_several_worlds ? "that launch" : "the run");
+				profile->is_attached	      ? "the time recorded"
+				: profile->has_several_worlds ? "that launch"
+							      : "the run");
 }
 
 static void write_remainder(const GArray *verdicts, FILE *out)

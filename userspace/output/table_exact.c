@@ -15,6 +15,8 @@ struct figure format_exact(enum cell_type type, uint64_t number)
 		snprintf(figure.text, size, "%" PRIu64 ".%06" PRIu64, us / 1000000, us % 1000000);
 	} else if (type == CELL_PERCENT) {
 		snprintf(figure.text, size, "%" PRIu64 ".%02" PRIu64, number / 100, number % 100);
+	} else if (type == CELL_WATTS) {
+		snprintf(figure.text, size, "%" PRIu64 ".%03" PRIu64, number / 1000, number % 1000);
 	} else {
 		snprintf(figure.text, size, "%" PRIu64, number);
 	}

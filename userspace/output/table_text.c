@@ -31,7 +31,12 @@ static struct figure format_for_people(enum cell_type type, uint64_t number)
 	case CELL_BYTES:
 		return format_bytes(number);
 	case CELL_PERCENT:
-		return format_share(number / 10000.0);
+		return number > 10000 ? format_whole(number / 100.0, "%")
+				      : format_share(number / 10000.0);
+	case CELL_MEGAHERTZ:
+		return format_whole(number, " MHz");
+	case CELL_WATTS:
+		return format_power(number);
 	default:
 		return format_exact(type, number);
 	}

@@ -47,6 +47,21 @@ struct figure format_bytes(double bytes)
 	return format_scaled(bytes, 1024, units);
 }
 
+struct figure format_power(double milliwatts)
+{
+	static const char *const units[] = { "mW", "W", NULL };
+
+	return milliwatts > 0 ? format_scaled(milliwatts, 1000, units) : (struct figure){ "0 W" };
+}
+
+struct figure format_whole(double value, const char *unit)
+{
+	struct figure figure;
+
+	snprintf(figure.text, sizeof(figure.text), "%.0f%s", value, unit);
+	return figure;
+}
+
 struct figure format_share(double share)
 {
 	struct figure figure;

@@ -11,6 +11,7 @@ ALWAYS_INLINE void run_plugin(const char *path, double seconds)
 
 	if (!run)
 		abort();
+	wait_at_gate();
 	printf("%p\n", run);
 	run(seconds);
 	dlclose(library);

@@ -1,8 +1,10 @@
 /* spin.h - burn a known amount of thread CPU time, nearly all of it in the calling function. */
 #pragma once
 
+#include <stdio.h>
 #include <stdlib.h>
 #include <time.h>
+#include <unistd.h>
 
 /* A function that keeps its own name and its own frame. */
 #define FRAME static __attribute__((noinline, used))
@@ -32,6 +34,19 @@ ALWAYS_INLINE void spin(double seconds)
 {
 	for (double end = thread_seconds() + seconds; thread_seconds() < end;)
 		count_to(100000);
+}
+
+/* If $GATE names a file, says so and sleeps until it is there: a test can attach meanwhile. */
+ALWAYS_INLINE void wait_at_gate(void)
+{
+	const char *gate = getenv("GATE");
+
+	if (!gate || !access(gate, F_OK))
+		return;
+	puts("waiting");
+	fflush(stdout);
+	while (access(gate, F_OK))
+		usleep(50000);
 }
 
 /* A missing argument is a mistake in the test. */

@@ -14,6 +14,7 @@ FRAME void SPINNER(double seconds)
 
 int main(int argc, char **argv)
 {
+	wait_at_gate();
 	SPINNER(number_argument(argc, argv, 1));
 	if (argc <= 2)
 		return 0;

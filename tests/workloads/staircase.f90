@@ -1,9 +1,25 @@
 ! staircase SECONDS - world rank r spins for r + 1 times SECONDS, then all reduce. Ranks are asked
 ! for only in a communicator that counts backwards. Each prints the CPU time of its reduction.
+! $GATE is as in spin.h.
 module stairs
 contains
   subroutine climb(seconds)
     include 'spin.inc'
+  end subroutine
+
+  subroutine wait_at_gate()
+    character(4096) :: gate
+    logical :: is_open
+
+    call get_environment_variable('GATE', gate)
+    if (gate == '') return
+    print '(a)', 'waiting'
+    flush (6)
+    do
+      inquire (file=gate, exist=is_open)
+      if (is_open) exit
+      call sleep(1)
+    end do
   end subroutine
 end module
 
@@ -24,6 +40,7 @@ program staircase
   call MPI_Group_incl(world, ranks, [(ranks - i, i=1, ranks)], reversed)
   call MPI_Comm_create(MPI_COMM_WORLD, reversed, backwards)
   call MPI_Comm_rank(backwards, rank)
+  call wait_at_gate()
   call climb((ranks - rank)*seconds)
   call cpu_time(before)
   call MPI_Allreduce(rank, total, 1, MPI_INTEGER, MPI_SUM, MPI_COMM_WORLD)

@@ -17,7 +17,7 @@ struct scope {
 	GArray *pids;
 	const char *job;
 	char *cgroup; /* its directory, once the scope is checked */
-	pid_t self;   /* record, which is left out with its descendants */
+	pid_t self;   /* record, which is left out, as are the collector and its workers */
 };
 
 /* Says why there is nothing here that the caller could attach to, if so. */

@@ -1,3 +1,5 @@
+#include <unistd.h>
+
 #include "process/cgroup.h"
 #include "process/description.h"
 #include "process/scope.h"
@@ -63,9 +65,11 @@ static bool is_member(const struct scope_search *search, pid_t pid,
 
 static enum standing known_standing(const struct scope_search *search, pid_t pid)
 {
-	if (!pid)
+	/* A shell that ends with exec leaves record its children, so only the collector's are ours.
+	 */
+	if (!pid || pid == search->scope->self)
 		return STANDING_STRANGER;
-	if (pid == search->scope->self)
+	if (pid == getpid())
 		return STANDING_OURS;
 	if (search->known && process_followed(search->known, pid))
 		return STANDING_MEMBER;

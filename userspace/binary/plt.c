@@ -102,20 +102,27 @@ GArray *plt_read(const struct elf_file *file)
 	return stubs;
 }
 
-static void set_target(const struct elf_file *file, const GElf_Rela *relocation,
-		       struct plt_target *target)
+const char *relocation_symbol_name(const struct elf_file *file, const GElf_Rela *relocation)
 {
 	uint64_t table = elf_file_dynamic(file, DT_SYMTAB), index = GELF_R_SYM(relocation->r_info);
 	struct cursor entry = elf_file_at(file, table + index * sizeof(GElf_Sym));
 	GElf_Sym symbol;
 
-	if (GELF_R_TYPE(relocation->r_info) == R_X86_64_IRELATIVE) {
-		target->resolver = relocation->r_addend;
-	} else if (table && index && cursor_read(&entry, &symbol, sizeof(symbol))) {
-		struct cursor name = cursor_from(elf_file_dynamic_strings(file), symbol.st_name);
+	if (!table || !index || !cursor_read(&entry, &symbol, sizeof(symbol)))
+		return NULL;
 
-		target->name = cursor_string(&name);
-	}
+	struct cursor name = cursor_from(elf_file_dynamic_strings(file), symbol.st_name);
+
+	return cursor_string(&name);
+}
+
+static void set_target(const struct elf_file *file, const GElf_Rela *relocation,
+		       struct plt_target *target)
+{
+	if (GELF_R_TYPE(relocation->r_info) == R_X86_64_IRELATIVE)
+		target->resolver = relocation->r_addend;
+	else
+		target->name = relocation_symbol_name(file, relocation);
 }
 
 static void set_targets_by_slot(const struct elf_file *file, const char *section_name,

@@ -25,3 +25,6 @@ struct plt_target {
 
 /* An array of struct plt_target, one for each stub. */
 GArray *plt_read_targets(const struct elf_file *file);
+
+/* In the file's strings. NULL if the relocation has no symbol. */
+const char *relocation_symbol_name(const struct elf_file *file, const GElf_Rela *relocation);

@@ -9,7 +9,8 @@ static const char *const body_types[MESSAGE_KINDS] = {
 	[ASK_TABLE] = "(uat)",	      [ASK_SYMBOLS] = "(uat)",	  [ASK_LINES] = "(uat)",
 	[ASK_FORGET] = "(uat)",	      [DEBUG_FILES] = "()",	  [WANT_DEBUG_FILES] = "(ayay)",
 	[REPLY_ERROR] = "(iay)",      [REPLY_TABLE] = "(ayuuat)", [REPLY_SYMBOLS] = "(ayaya(tbay))",
-	[REPLY_LINES] = "a(uuuayay)",
+	[REPLY_LINES] = "a(uuuayay)", [ASK_ENTRIES] = "as",	  [ASK_RETURN_SITES] = "as",
+	[REPLY_SITES] = "at",
 };
 
 struct header {

@@ -12,13 +12,17 @@
 #define WORKER_SOCKET_FD 3
 #define MESSAGE_SIZE_MAX (64U << 20)
 #define INLINE_DEPTH_MAX 128
+#define PROBE_SITES_MAX 1024
 
 enum message_kind {
 	/* file id, offsets; with the file's descriptor */
 	ASK_TABLE,
 	ASK_SYMBOLS,
 	ASK_LINES,
-	ASK_FORGET,  /* the same, with no descriptor and no reply */
+	ASK_FORGET, /* the same, with no descriptor and no reply */
+	/* function names; with the file's descriptor */
+	ASK_ENTRIES,
+	ASK_RETURN_SITES,
 	DEBUG_FILES, /* descriptors alone */
 
 	WANT_DEBUG_FILES, /* build id, link */
@@ -26,6 +30,7 @@ enum message_kind {
 	REPLY_TABLE,	  /* damage, first bucket, bucket count, words */
 	REPLY_SYMBOLS,	  /* damage, build id, [start, is MPI, name] */
 	REPLY_LINES,	  /* [offset index, depth, line, function, file] */
+	REPLY_SITES,	  /* offsets */
 	MESSAGE_KINDS,
 };
 

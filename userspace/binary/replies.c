@@ -105,6 +105,20 @@ bool reply_read_lines(GVariant *body, size_t count, GArray **frames)
 	return true;
 }
 
+bool reply_read_sites(GVariant *body, size_t least, size_t most, GArray **offsets)
+{
+	gsize count;
+	const uint64_t *sites = g_variant_get_fixed_array(body, &count, sizeof(*sites));
+
+	if (count < least || count > most)
+		return false;
+	for (gsize i = 0; i < count; i++)
+		if (sites[i] > UINT32_MAX)
+			return false;
+	*offsets = g_array_append_vals(g_array_new(false, false, sizeof(*sites)), sites, count);
+	return true;
+}
+
 int reply_read_error(GVariant *body, struct error *err)
 {
 	const char *text;

@@ -93,6 +93,16 @@ void symbols_release(struct symbols *symbols);
 int worker_read_lines(struct worker *worker, const struct binary_file *file,
 		      const uint64_t *offsets, size_t count, GArray **frames, struct error *err);
 
+/*
+ * Where uprobes can go, as arrays of uint64_t offsets. names ends with NULL. An entry is the start
+ * of an exported function: there is one for each name, and it is 0 if the file has no such
+ * function. A return site is the instruction after a direct call of an imported function.
+ */
+int worker_find_entries(struct worker *worker, const struct binary_file *file,
+			const char *const *names, GArray **offsets, struct error *err);
+int worker_find_return_sites(struct worker *worker, const struct binary_file *file,
+			     const char *const *names, GArray **offsets, struct error *err);
+
 /* Makes the worker close the file and drop what it kept of it. */
 void worker_forget(struct worker *worker, uint32_t file_id);
 

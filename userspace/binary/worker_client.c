@@ -140,16 +140,20 @@ static int ensure_process(struct worker *worker, struct error *err)
 	return 0;
 }
 
-static int send_request(struct worker *worker, enum message_kind kind, uint32_t file_id, int fd,
-			const uint64_t *offsets, size_t count)
+static GVariant *about_offsets(uint32_t file_id, const uint64_t *offsets, size_t count)
 {
-	uint64_t usual_limit_ns = kind == ASK_LINES ? LINES_TIME_LIMIT_NS : TIME_LIMIT_NS;
 	GVariant *list =
 		g_variant_new_fixed_array(G_VARIANT_TYPE_UINT64, offsets, count, sizeof(*offsets));
 
+	return g_variant_new("(u@at)", file_id, list);
+}
+
+static int send_request(struct worker *worker, enum message_kind kind, GVariant *body, int fd)
+{
+	uint64_t usual_limit_ns = kind == ASK_LINES ? LINES_TIME_LIMIT_NS : TIME_LIMIT_NS;
+
 	worker->channel.deadline_ns = now_ns() + (worker->time_limit_ns ?: usual_limit_ns);
-	return message_send(&worker->channel, kind, g_variant_new("(u@at)", file_id, list), &fd,
-			    fd >= 0);
+	return message_send(&worker->channel, kind, body, &fd, fd >= 0);
 }
 
 static int send_debug_files(struct worker *worker, const struct binary_file *file, GVariant *wish)
@@ -201,8 +205,10 @@ static int give_up(struct worker *worker, int code, struct error *err)
 }
 
 static int ask(struct worker *worker, enum message_kind kind, const struct binary_file *file,
-	       const uint64_t *offsets, size_t count, struct message *reply, struct error *err)
+	       GVariant *floating_body, struct message *reply, struct error *err)
 {
+	g_autoptr(GVariant) body = g_variant_ref_sink(floating_body);
+
 	if (__atomic_load_n(&worker->is_cancelled, __ATOMIC_SEQ_CST))
 		return give_up(worker, -ECANCELED, err);
 
@@ -210,8 +216,7 @@ static int ask(struct worker *worker, enum message_kind kind, const struct binar
 
 	if (result)
 		return result;
-	result = send_request(worker, kind, file->id, file->fd, offsets, count)
-			 ?: await_reply(worker, file, reply);
+	result = send_request(worker, kind, body, file->fd) ?: await_reply(worker, file, reply);
 	if (result)
 		return give_up(worker, result, err);
 	return reply->kind == REPLY_ERROR ? reply_read_error(reply->body, err) : 0;
@@ -221,7 +226,7 @@ int worker_read_table(struct worker *worker, const struct binary_file *file,
 		      struct unwind_table *table, struct error *err)
 {
 	cleanup(message_release) struct message reply = { 0 };
-	int result = ask(worker, ASK_TABLE, file, NULL, 0, &reply, err);
+	int result = ask(worker, ASK_TABLE, file, about_offsets(file->id, NULL, 0), &reply, err);
 
 	if (result || (reply.kind == REPLY_TABLE && reply_read_table(reply.body, table)))
 		return result;
@@ -233,7 +238,8 @@ int worker_read_symbols(struct worker *worker, const struct binary_file *file,
 			struct error *err)
 {
 	cleanup(message_release) struct message reply = { 0 };
-	int result = ask(worker, ASK_SYMBOLS, file, offsets, count, &reply, err);
+	int result = ask(worker, ASK_SYMBOLS, file, about_offsets(file->id, offsets, count), &reply,
+			 err);
 
 	if (result || (reply.kind == REPLY_SYMBOLS &&
 		       reply_read_symbols(reply.body, file->path, count, symbols)))
@@ -245,15 +251,42 @@ int worker_read_lines(struct worker *worker, const struct binary_file *file,
 		      const uint64_t *offsets, size_t count, GArray **frames, struct error *err)
 {
 	cleanup(message_release) struct message reply = { 0 };
-	int result = ask(worker, ASK_LINES, file, offsets, count, &reply, err);
+	int result =
+		ask(worker, ASK_LINES, file, about_offsets(file->id, offsets, count), &reply, err);
 
 	if (result || (reply.kind == REPLY_LINES && reply_read_lines(reply.body, count, frames)))
 		return result;
 	return give_up(worker, -EBADMSG, err);
 }
 
+static int find_sites(struct worker *worker, enum message_kind kind, const struct binary_file *file,
+		      const char *const *names, GArray **offsets, struct error *err)
+{
+	cleanup(message_release) struct message reply = { 0 };
+	size_t least = kind == ASK_ENTRIES ? g_strv_length((char **)names) : 0;
+	size_t most = kind == ASK_ENTRIES ? least : PROBE_SITES_MAX;
+	int result = ask(worker, kind, file, g_variant_new_strv(names, -1), &reply, err);
+
+	if (result ||
+	    (reply.kind == REPLY_SITES && reply_read_sites(reply.body, least, most, offsets)))
+		return result;
+	return give_up(worker, -EBADMSG, err);
+}
+
+int worker_find_entries(struct worker *worker, const struct binary_file *file,
+			const char *const *names, GArray **offsets, struct error *err)
+{
+	return find_sites(worker, ASK_ENTRIES, file, names, offsets, err);
+}
+
+int worker_find_return_sites(struct worker *worker, const struct binary_file *file,
+			     const char *const *names, GArray **offsets, struct error *err)
+{
+	return find_sites(worker, ASK_RETURN_SITES, file, names, offsets, err);
+}
+
 void worker_forget(struct worker *worker, uint32_t file_id)
 {
-	if (worker->pid && send_request(worker, ASK_FORGET, file_id, -1, NULL, 0))
+	if (worker->pid && send_request(worker, ASK_FORGET, about_offsets(file_id, NULL, 0), -1))
 		stop_process(worker);
 }

@@ -6,6 +6,7 @@
 #include "base/clock.h"
 #include "binary/confinement.h"
 #include "binary/file_cache.h"
+#include "binary/probe_sites.h"
 #include "binary/protocol.h"
 #include "binary/unwind_rows.h"
 #include "binary/worker.h"
@@ -116,6 +117,28 @@ static int send_lines(struct cached_file *file, const uint64_t *offsets, size_t 
 	return send_reply(REPLY_LINES, g_variant_builder_end(&list));
 }
 
+/* It is asked of every file of a process, once, so the files stay out of the cache. */
+static int send_sites(struct message *request)
+{
+	g_autofree const char **names = g_variant_get_strv(request->body, NULL);
+	cleanup(elf_file_clear) struct elf_file *file = NULL;
+	struct error err;
+	int result = elf_file_open(request->fds[--request->fd_count], &file, &err);
+
+	if (result)
+		return send_error(result, &err);
+
+	g_autoptr(GArray) sites = request->kind == ASK_ENTRIES
+					  ? probe_sites_at_entries(file, names)
+					  : probe_sites_after_calls(file, names);
+
+	if (!sites)
+		return send_error(-ENOEXEC, &(struct error){ "one of its functions begins with an "
+							     "instruction that cannot be probed" });
+	return send_reply(REPLY_SITES, g_variant_new_fixed_array(G_VARIANT_TYPE_UINT64, sites->data,
+								 sites->len, sizeof(uint64_t)));
+}
+
 static int answer(struct file_cache *cache, struct message *request)
 {
 	g_autoptr(GVariant) list = NULL;
@@ -124,14 +147,16 @@ static int answer(struct file_cache *cache, struct message *request)
 	uint32_t id;
 	gsize count;
 
+	if (request->kind != ASK_FORGET && request->fd_count != 1)
+		return send_error(-EMFILE,
+				  &(struct error){ "too many open files: raise ulimit -n" });
+	if (request->kind == ASK_ENTRIES || request->kind == ASK_RETURN_SITES)
+		return send_sites(request);
 	g_variant_get(request->body, "(u@at)", &id, &list);
 	if (request->kind == ASK_FORGET) {
 		file_cache_forget(cache, id);
 		return 0;
 	}
-	if (request->fd_count != 1)
-		return send_error(-EMFILE,
-				  &(struct error){ "too many open files: raise ulimit -n" });
 
 	const uint64_t *offsets = g_variant_get_fixed_array(list, &count, sizeof(*offsets));
 	int result = file_cache_get(cache, id, request->fds[--request->fd_count], &file, &err);
@@ -153,7 +178,7 @@ static bool await_request(struct file_cache *cache, struct message *request)
 	do
 		file_cache_trim(cache);
 	while (file_cache_holds_lines(cache) && !poll(&socket, 1, IDLE_TRIM_MS));
-	return !message_receive(&channel, request) && request->kind <= ASK_FORGET;
+	return !message_receive(&channel, request) && request->kind < DEBUG_FILES;
 }
 
 int worker_main(void)

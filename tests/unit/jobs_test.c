@@ -123,7 +123,9 @@ static void a_user_or_a_job_is_selected_or_the_choices_are_listed(G_GNUC_UNUSED 
 	assert_says(known_summary("--user alice"),
 		    "/opt/lmp -in a · job 9 of alice · 2 ranks on 1 node\nAttached with --all for "
 		    "10.0 s · 4,000 samples");
-	assert_says(known_summary("--job 9"), "  rank  host");
+	assert_says(known_summary("--job 9"), "save up to 40% of the time recorded (an estimate "
+					      "from sampled time).\n\n  rank  host");
+	assert_omits(known_summary("--job 9"), "World");
 	assert_string_equal(known_summary("--user 1001"), known_summary("--job 10"));
 	assert_string_equal(known_output("export --format folded --user root out"),
 			    "main;listen 50000\n");

@@ -97,7 +97,7 @@ static struct place *places_of(GArray *processes)
 		/* A parent always comes first, which is what rules out loops. */
 		gssize parent = row_index(processes, place->row->parent);
 
-		place->parent = parent != NO_ROW && parent < i ? &places[parent] : NULL;
+		place->parent = parent >= 0 && parent < i ? &places[parent] : NULL;
 		place->uid = owner_of(place, first_of_job);
 	}
 	return places;

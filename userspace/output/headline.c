@@ -194,11 +194,12 @@ char *headline_job(const struct job *job)
 char *headline_world(const struct profile *profile, const struct rank *rank)
 {
 	g_autofree char *world = text_abridge(rank->world ?: rank->world_label, MAX_LABEL_WIDTH);
+	bool has_siblings = rank->job->world_count > 1;
 
 	if (!has_several_jobs(profile))
-		return profile->has_several_worlds ? g_strconcat("world ", world, NULL) : NULL;
+		return has_siblings ? g_strconcat("world ", world, NULL) : NULL;
 
 	g_autofree char *job = headline_job(rank->job);
 
-	return g_strjoin(", world ", job, rank->job->world_count > 1 ? world : NULL, NULL);
+	return g_strjoin(", world ", job, has_siblings ? world : NULL, NULL);
 }

@@ -26,7 +26,6 @@ static const struct column rank_columns[] = {
 #define BAR_COLUMN 9
 
 struct listing {
-	const struct profile *profile;
 	const GArray *verdicts;
 	struct table *table;
 	uint64_t max_cpu_ns;
@@ -54,13 +53,12 @@ static char *bar_of(const struct rank *rank, uint64_t max_cpu_ns)
 
 static void add_rank(const struct listing *listing, const struct rank *rank)
 {
-	const struct profile *profile = listing->profile;
 	const struct member *application = rank->application;
 	bool is_ranked = rank->number != NO_RANK;
 	bool is_marked = is_slow(listing->verdicts, rank);
 
 	table_add(listing->table,
-		  text_cell(is_ranked && profile->has_several_worlds ? rank->world_label : NULL),
+		  text_cell(is_ranked && rank->job->world_count > 1 ? rank->world_label : NULL),
 		  id_cell(rank->number), id_cell(is_ranked ? STORE_NONE : application->pid),
 		  text_cell(listing->has_several_users ? user_name(rank->job) : NULL),
 		  text_cell(!is_ranked || listing->has_several_programs ? application->name : NULL),
@@ -113,7 +111,7 @@ static void write_listing(const struct profile *profile, const GArray *verdicts,
 	struct column columns[G_N_ELEMENTS(rank_columns)];
 	g_autoptr(owned_table) table =
 		table_new(memcpy(columns, rank_columns, sizeof(columns)), G_N_ELEMENTS(columns));
-	struct listing listing = { .profile = profile, .verdicts = verdicts, .table = table };
+	struct listing listing = { .verdicts = verdicts, .table = table };
 	guint omitted = ranks->len > MAX_ROWS ? ranks->len - SLOWEST_ROWS - FASTEST_ROWS : 0;
 
 	survey(&listing, ranks);

@@ -13,32 +13,32 @@
 #define MAX_GPU_ROWS 8
 
 static const struct column function_columns[] = {
-	{ "share", CELL_PERCENT, NULL },     { "cpu", CELL_SECONDS, NULL },
-	{ "rank min", CELL_SECONDS, NULL },  { "rank max", CELL_SECONDS, NULL },
-	{ "function", CELL_NAME, NULL },     { "module", CELL_TEXT, NULL },
-	{ "job", CELL_TEXT, "job or user" },
+	{ "share", CELL_PERCENT, NULL },    { "cpu", CELL_SECONDS, NULL },
+	{ "rank min", CELL_SECONDS, NULL }, { "rank max", CELL_SECONDS, NULL },
+	{ "function", CELL_NAME, NULL },    { "module", CELL_TEXT, NULL },
+	{ "job", CELL_TEXT, "whose" },
 };
 
 static const struct column kernel_columns[] = {
-	{ "time", CELL_NANOSECONDS, NULL },  { "calls", CELL_COUNT, NULL },
-	{ "mean", CELL_NANOSECONDS, NULL },  { "mean queued", CELL_NANOSECONDS, NULL },
-	{ "kernel", CELL_NAME, NULL },	     { "global", CELL_TEXT, NULL },
-	{ "group", CELL_TEXT, NULL },	     { "device", CELL_TEXT, NULL },
-	{ "job", CELL_TEXT, "job or user" },
+	{ "time", CELL_NANOSECONDS, NULL }, { "calls", CELL_COUNT, NULL },
+	{ "mean", CELL_NANOSECONDS, NULL }, { "mean queued", CELL_NANOSECONDS, NULL },
+	{ "kernel", CELL_NAME, NULL },	    { "global", CELL_TEXT, NULL },
+	{ "group", CELL_TEXT, NULL },	    { "device", CELL_TEXT, NULL },
+	{ "job", CELL_TEXT, "whose" },
 };
 
 static const struct column batch_columns[] = {
-	{ "time", CELL_NANOSECONDS, NULL },  { "batches", CELL_COUNT, NULL },
-	{ "mean", CELL_NANOSECONDS, NULL },  { "mean queued", CELL_NANOSECONDS, NULL },
-	{ "ring", CELL_NAME, NULL },	     { "device", CELL_TEXT, NULL },
-	{ "job", CELL_TEXT, "job or user" },
+	{ "time", CELL_NANOSECONDS, NULL }, { "batches", CELL_COUNT, NULL },
+	{ "mean", CELL_NANOSECONDS, NULL }, { "mean queued", CELL_NANOSECONDS, NULL },
+	{ "ring", CELL_NAME, NULL },	    { "device", CELL_TEXT, NULL },
+	{ "job", CELL_TEXT, "whose" },
 };
 
 static const struct column transfer_columns[] = {
-	{ "time", CELL_NANOSECONDS, NULL },  { "calls", CELL_COUNT, NULL },
-	{ "bytes", CELL_BYTES, NULL },	     { "per second", CELL_BYTES, NULL },
-	{ "direction", CELL_TEXT, NULL },    { "device", CELL_NAME, NULL },
-	{ "job", CELL_TEXT, "job or user" },
+	{ "time", CELL_NANOSECONDS, NULL }, { "calls", CELL_COUNT, NULL },
+	{ "bytes", CELL_BYTES, NULL },	    { "per second", CELL_BYTES, NULL },
+	{ "direction", CELL_TEXT, NULL },   { "device", CELL_NAME, NULL },
+	{ "job", CELL_TEXT, "whose" },
 };
 
 /* As the list of jobs has it. */

@@ -123,8 +123,7 @@ static void a_user_or_a_job_is_selected_or_the_choices_are_listed(G_GNUC_UNUSED 
 	assert_says(known_summary("--user alice"),
 		    "/opt/lmp -in a · job 9 of alice · 2 ranks on 1 node\nAttached with --all for "
 		    "10.0 s · 4,000 samples");
-	assert_says(known_summary("--job 9"), "save up to 40% of the time recorded (an estimate "
-					      "from sampled time).\n\n  rank  host");
+	assert_says(known_summary("--job 9"), "sampled time).\n\n  rank  host");
 	assert_omits(known_summary("--job 9"), "World");
 	assert_string_equal(known_summary("--user 1001"), known_summary("--job 10"));
 	assert_string_equal(known_output("export --format folded --user root out"),
@@ -297,15 +296,14 @@ static void one_job_among_idle_daemons_gets_the_whole_page(G_GNUC_UNUSED void **
 	assert_true(strlen(summary) < 1000);
 }
 
-static void the_saving_is_of_the_time_recorded_not_of_the_jobs_life(G_GNUC_UNUSED void **state)
+static void the_saving_is_of_the_part_of_the_jobs_life_that_was_recorded(G_GNUC_UNUSED void **state)
 {
-	struct known_store *store = known_attach("--pid 4711", 10);
+	struct known_store *store = known_attach("--all", 60);
 
-	add_pair(store, (struct process_row){ .name = "app", .world = "w" }, 10);
+	add_pair(store, (struct process_row){ .name = "app", .world = "w", .end_ns = AT(10) }, 10);
 	known_close(store);
-	assert_says(known_summary(""),
-		    "kept rank 0 waiting about 8.00 s in MPI_Allreduce, while it ran force. "
-		    "Evening that out would save up to 40% of the time recorded");
+	assert_says(known_summary(""), "kept rank 0 waiting about 8.00 s in MPI_Allreduce");
+	assert_says(known_summary(""), "would save up to 40% of its recorded time");
 }
 
 static void users_without_jobs_are_kept_apart_too(G_GNUC_UNUSED void **state)
@@ -364,7 +362,7 @@ int main(void)
 		known_test(a_job_is_not_finished_because_the_selected_rank_is),
 		known_test(a_user_is_the_same_on_a_node_that_could_not_name_it),
 		known_test(one_job_among_idle_daemons_gets_the_whole_page),
-		known_test(the_saving_is_of_the_time_recorded_not_of_the_jobs_life),
+		known_test(the_saving_is_of_the_part_of_the_jobs_life_that_was_recorded),
 		known_test(users_without_jobs_are_kept_apart_too),
 		known_test(ranks_that_used_no_cpu_are_listed),
 	};

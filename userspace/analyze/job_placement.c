@@ -69,6 +69,7 @@ static int64_t owner_of(const struct place *place, GHashTable *first_of_job)
 	const struct process_row *row = place->row, *first;
 	const struct place *parent = place->parent;
 
+	g_assert(row && (!parent || parent->row));
 	if (row->uid > ROOT_UID)
 		return row->uid;
 	if (parent && (row->uid < 0 || (has_rank(place) && in_same_rank(row, parent->row))))
@@ -80,24 +81,24 @@ static int64_t owner_of(const struct place *place, GHashTable *first_of_job)
 
 static struct place *places_of(GArray *processes)
 {
-	struct place *places = g_new0(struct place, processes->len);
+	guint count = processes->len;
+	struct place *places = g_new0(struct place, count);
 	g_autoptr(GHashTable) first_of_job = g_hash_table_new(NULL, NULL);
 
-	for (guint i = processes->len; i > 0; i--) {
-		struct process_row *row = &g_array_index(processes, struct process_row, i - 1);
+	for (guint i = 0; i < count; i++) {
+		struct process_row *row = &g_array_index(processes, struct process_row, i);
 
-		if (row->job && row->uid > ROOT_UID)
+		places[i].row = row;
+		if (row->job && row->uid > ROOT_UID &&
+		    !g_hash_table_contains(first_of_job, row->job))
 			g_hash_table_insert(first_of_job, (void *)row->job, row);
 	}
-	for (guint i = 0; i < processes->len; i++) {
+	for (guint i = 0; i < count; i++) {
 		struct place *place = &places[i];
+		/* A parent always comes first, which is what rules out loops. NO_ROW never does. */
+		guint parent = row_index(processes, place->row->parent);
 
-		place->row = &g_array_index(processes, struct process_row, i);
-
-		/* A parent always comes first, which is what rules out loops. */
-		gssize parent = row_index(processes, place->row->parent);
-
-		place->parent = parent >= 0 && parent < i ? &places[parent] : NULL;
+		place->parent = parent < i ? &places[parent] : NULL;
 		place->uid = owner_of(place, first_of_job);
 	}
 	return places;

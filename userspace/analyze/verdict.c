@@ -167,8 +167,9 @@ static struct verdict judge(const struct profile *profile, struct world world)
 		return verdict;
 	}
 
-	/* The launcher's own time belongs to the run, unless several launches share it. */
-	double run_ns = MAX(profile->has_several_worlds ? 0 : profile->duration_ns, scale.span_ns);
+	/* The launcher's own time belongs to the run, if the run is this launch and no more. */
+	bool is_whole_run = !profile->has_several_worlds && !profile->is_attached;
+	double run_ns = MAX(is_whole_run ? profile->duration_ns : 0, scale.span_ns);
 
 	verdict.slow = slow;
 	verdict.lead_ns = MAX(saw_waits ? lead.wait_ns : 0, saw_work ? lead.work_ns : 0);

@@ -127,7 +127,7 @@ static void write_verdict(const struct profile *profile, const struct verdict *v
 				"Evening that out would save up to %.0f%% of %s (an estimate from "
 				"sampled time).",
 				ceil(100 * verdict->saving - 0.01),
-				profile->is_attached	      ? "the time recorded"
+				profile->is_attached	      ? "its recorded time"
 				: profile->has_several_worlds ? "that launch"
 							      : "the run");
 }

@@ -32,10 +32,10 @@ def test_two_jobs_of_two_users(guest, out, public_build):
         await has_lines 2 log
         attach -o out --all
         touch $GATE
-        SLURM_JOB_ID=12 {as_user(NOBODY)} {mpirun} -n 1 {programs}/spinner-second {SECONDS} \
-            : -n 1 sleep 600 &
+        SLURM_JOB_ID=12 {as_user(NOBODY)} {mpirun} -n 1 sleep 600 \\
+            : -n 1 {programs}/spinner-second {SECONDS} touch done >/dev/null 2>&1 &
         wait $first
-        await sh -c '! grep -qs "(spinner-second) [RSD]" /proc/[0-9]*/stat'
+        await test -e done
         detach""",
     )
     recording = Recording(out)

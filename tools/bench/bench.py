@@ -6,9 +6,11 @@ import sys
 import tempfile
 from pathlib import Path
 
-from parts import HPCC_INPUT, MELT_INPUT, PARTS, Figure
+from attached import attached
+from parts import HPCC_INPUT, MELT_INPUT, Figure, flood, launch, long_run, stacks, stolen, waits
 from runs import Bench, BenchError
 
+PARTS = {part.__name__: part for part in (stacks, long_run, waits, stolen, flood, launch, attached)}
 ROW = "{:<36} {:>9} {:>9} {:>7} {:>9}  {:<12} {}"
 
 

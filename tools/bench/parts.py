@@ -131,6 +131,3 @@ def launch(bench: Bench) -> Iterator[Figure]:
     launches = sum(row["calls"] for row in table(bench, "kernels"))
     bare, perf, ours = (1e6 * median(run.job_s for run in each) / launches for each in runs)
     yield Figure("Added to an OpenCL launch", "µs", ours - bare, perf - bare, at_most=10)
-
-
-PARTS = {part.__name__: part for part in (stacks, long_run, waits, stolen, flood, launch)}

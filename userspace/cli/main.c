@@ -5,6 +5,7 @@
 #include "base/error.h"
 #include "binary/worker.h"
 #include "cli/commands.h"
+#include "device/monitor.h"
 
 static const struct command {
 	const char *name, *purpose;
@@ -46,6 +47,8 @@ int main(int argc, char **argv)
 	}
 	if (!strcmp(name, WORKER_COMMAND))
 		return worker_main();
+	if (!strcmp(name, MONITOR_COMMAND))
+		return monitor_main();
 	for (size_t i = 0; i < G_N_ELEMENTS(commands); i++)
 		if (!strcmp(name, commands[i].name))
 			return commands[i].run(argc - 1, argv + 1);

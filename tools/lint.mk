@@ -3,9 +3,9 @@
 SOURCE_FOLDERS := $(wildcard .ci bpf include kmod tests tools userspace)
 find_sources = $(sort $(shell find $(SOURCE_FOLDERS) -type f $(1)))
 
-C_FILES = $(call find_sources,-name '*.[ch]' -o -name '*.cpp')
+C_FILES = $(filter-out %.mod.c,$(call find_sources,-name '*.[ch]' -o -name '*.cpp'))
 SHELL_SCRIPTS = $(shell grep -rIlE '^\#!.*\b(ba)?sh$$' $(SOURCE_FOLDERS))
-TYPED_PYTHON = $(filter-out tests/%,$(call find_sources,-name '*.py'))
+TYPED_PYTHON = $(filter-out tests/%,$(call find_sources,-name '*.py')) tests/guest/guest.py
 RUFF = PATH=$(BUILD)/ruff/bin:$$PATH ruff
 
 .PHONY: lint lint-format lint-shell lint-python lint-types lint-javascript
@@ -19,8 +19,8 @@ lint-shell:
 	shellcheck $(SHELL_SCRIPTS)
 
 lint-python:
-	$(RUFF) check --quiet --no-cache .
-	$(RUFF) format --quiet --no-cache --diff .
+	$(RUFF) check --quiet --no-cache . tests/guest/boot
+	$(RUFF) format --quiet --no-cache --diff . tests/guest/boot
 
 lint-types:
 	$(if $(TYPED_PYTHON),mypy --strict --no-error-summary --cache-dir $(BUILD)/mypy $(TYPED_PYTHON))
@@ -32,6 +32,25 @@ TIDY_FLAGS = $(C_FLAGS) -Itests/workloads \
 	$(patsubst -I%,-isystem %,$(shell $(PKG_CONFIG) --cflags-only-I ompi-c fuse3))
 lint-tidy/bpf/%: TIDY_FLAGS = $(BPF_FLAGS)
 
+# Kernel code is checked against the headers of the default guest, with what Kbuild would pass.
+KERNEL := $(BUILD)/guest/6.1
+KERNEL_COMMON = $(wildcard $(KERNEL)/usr/src/*-common)
+KERNEL_INCLUDES = $(foreach part,/ /uapi,$(foreach folder,arch/x86/include include, \
+	$(KERNEL_COMMON)/$(folder)$(part) $(KERNEL)/headers/$(folder)/generated$(part))) \
+	$(KERNEL)/headers/include
+KERNEL_FLAGS = -std=gnu11 -O2 -nostdinc -D__KERNEL__ -DMODULE -DCC_USING_FENTRY \
+	-DKBUILD_MODNAME='"lint"' -D__KBUILD_MODNAME=lint $(addprefix -isystem ,$(KERNEL_INCLUDES)) \
+	-include linux/kconfig.h -include linux/compiler_types.h -I$(<D)
+KERNEL_TIDY := $(addprefix lint-tidy/,$(wildcard kmod/*.c tests/modules/*/*.c))
+$(KERNEL_TIDY): TIDY_FLAGS = $(KERNEL_FLAGS)
+# The kernel decides which parameters its callbacks have.
+$(KERNEL_TIDY): TIDY_OPTIONS = --checks=-misc-unused-parameters
+ifeq ($(KERNEL_COMMON),)
+$(KERNEL_TIDY):
+	@echo "$@ is skipped: it needs the headers that 'tools/setup check' fetches on Debian"
+endif
+
 # Even when all is well, it counts aloud the warnings that it hid in system headers.
 lint-tidy/%: % | $(GENERATED)
-	@findings=$$(clang-tidy --quiet $< -- $(TIDY_FLAGS) 2>&1) || { echo "$$findings"; exit 1; }
+	@findings=$$(clang-tidy --quiet $(TIDY_OPTIONS) $< -- $(TIDY_FLAGS) 2>&1) || \
+		{ echo "$$findings"; exit 1; }

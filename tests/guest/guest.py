@@ -24,13 +24,6 @@ BOOT_TIME_LIMIT_S = 300
 TIME_LIMIT_S = 300
 PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
 COMPLAINT = re.compile(r"Call Trace:|WARNING:|BUG:|Oops|Kernel panic")
-# `kill -1` spares the caller and process 1.
-TIDY_UP = """
-    kill -KILL -1 || true
-    for online in /sys/devices/system/cpu/cpu*/online; do
-        [[ ! -e $online ]] || echo 1 >$online
-    done
-"""
 
 Script = str | Sequence[object]
 
@@ -48,6 +41,7 @@ def what_is_missing(kernel: Path) -> str | None:
 class Guest:
     """kernel is a folder made by fetch-kernel. It boots at the first run(), and after a failure.
 
+    Beyond its cpus it has a spare one, which is offline until a script brings it up.
     With icount, the guest's clock counts instructions, so its timers are exact on a loaded host.
     possible_cpus has no effect on 6.12, which believes the firmware.
     """
@@ -57,7 +51,7 @@ class Guest:
         kernel: Path,
         shared: Path,
         *,
-        cpus: int = 2,
+        cpus: int = 1,
         possible_cpus: int | None = None,
         icount: bool = False,
         environment: Mapping[str, object] | None = None,
@@ -70,7 +64,7 @@ class Guest:
         self.release = next(self.kernel.glob("lib/modules/*")).name
         self.shared = shared.resolve()
         self._cpus = cpus
-        self._possible_cpus = possible_cpus or cpus
+        self._possible_cpus = possible_cpus or cpus + 1
         self._icount = icount
         self._environment: dict[str, object] = {"PATH": PATH, **(environment or {})}
         self._state = Path(tempfile.mkdtemp(prefix=f"guest-{self.series}-", dir=self.shared))
@@ -144,9 +138,16 @@ class Guest:
         return result
 
     def tidy_up(self) -> None:
-        """Kills what scripts left running and brings CPUs back. Late kernel warnings show here."""
+        """Kills what scripts left running and resets the CPUs. Late kernel warnings show here."""
         if self._running and self._needs_tidying:
-            self.run(TIDY_UP, cwd=self.shared)
+            # `kill -1` spares the caller and process 1.
+            script = f"""
+                kill -KILL -1 || true
+                for ((cpu = 1; cpu <= {self._cpus}; cpu++)); do
+                    echo $((cpu < {self._cpus})) >/sys/devices/system/cpu/cpu$cpu/online
+                done
+            """
+            self.run(script, cwd=self.shared)
         self._needs_tidying = False
 
     def build_modules(self, source: Path) -> Path:
@@ -214,11 +215,14 @@ class Guest:
 
     def _qemu_command(self, initramfs: Path, channel: int) -> list[str]:
         kernel_options = "console=ttyS0 quiet loglevel=5 panic=-1 mitigations=off"
-        kernel_options += f" possible_cpus={self._possible_cpus}"
+        kernel_options += f" maxcpus={self._cpus} possible_cpus={self._possible_cpus}"
+        # With a thread for each CPU, QEMU before 8.1 can go on running code that another CPU has
+        # since patched, and hangs. One thread for all is right, but slow if several are online.
+        threads = "single" if self._cpus > 1 or self._icount else "multi"
         sharing = "local,security_model=none,multidevs=remap"
         return [
             *["setpriv", "--pdeathsig", "KILL", QEMU],
-            *["-accel", "tcg", "-cpu", "max", "-smp", str(self._cpus)],
+            *["-accel", f"tcg,thread={threads}", "-cpu", "max", "-smp", str(self._cpus + 1)],
             *(["-icount", "shift=0,sleep=off"] if self._icount else []),
             *["-m", "2048", "-nodefaults", "-no-user-config", "-no-reboot"],
             *["-display", "none", "-nic", "none", "-serial", "stdio"],

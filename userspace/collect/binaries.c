@@ -338,18 +338,22 @@ static void finish_table(struct task *task)
 	g_free(load);
 }
 
+struct lane *binary_lane(const struct binary *binary)
+{
+	return binary->owner
+		->lanes[binary->stamp.size > LARGE_FILE_BYTES ? LANE_LARGE_TABLES : LANE_QUICK];
+}
+
 void binary_load_table(struct binary *binary)
 {
 	binary_need_file(binary);
 	if (binary->table_state != TABLE_NOT_ASKED)
 		return;
 
-	enum lane_name lane =
-		binary->stamp.size > LARGE_FILE_BYTES ? LANE_LARGE_TABLES : LANE_QUICK;
 	struct table_task *load = g_new0(struct table_task, 1);
 
 	load->task = (struct task){ .run = run_table, .finish = finish_table, .is_urgent = true };
 	load->binary = binary_ref(binary);
 	binary->table_state = TABLE_LOADING;
-	lane_submit(binary->owner->lanes[lane], &load->task);
+	lane_submit(binary_lane(binary), &load->task);
 }

@@ -82,6 +82,9 @@ void binary_unref(struct binary *binary);
 /* Call it before using binary->file. Most files are never needed, so some wait to be opened. */
 void binary_need_file(struct binary *binary);
 
+/* For work that grows with the size of the file. */
+struct lane *binary_lane(const struct binary *binary);
+
 /* Does nothing if it has been asked for already. */
 void binary_load_table(struct binary *binary);
 

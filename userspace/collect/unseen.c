@@ -15,23 +15,35 @@ static const char *const opencl_drivers[] = {
 	"libintelocl.so", "libRusticlOpenCL.so", "libMesaOpenCL.so",
 };
 
-void unseen_check_mapping(struct recording *recording, struct process *process, const char *path)
+static bool is_named(const char *path, const char *prefix)
 {
 	const char *slash = strrchr(path, '/');
-	const char *name = slash ? slash + 1 : path;
 
-	for (size_t i = 0; i < G_N_ELEMENTS(unsupported); i++)
-		if (g_str_has_prefix(name, unsupported[i].library))
-			recording_note(recording,
-				       "The job loaded %s. GPU work done through it is unseen: "
-				       "only OpenCL's is recorded.",
-				       unsupported[i].runtime);
-	for (size_t i = 0; i < G_N_ELEMENTS(opencl_drivers); i++)
-		process->loaded_opencl_driver |= g_str_has_prefix(name, opencl_drivers[i]);
-	process->loaded_agent |= g_str_has_prefix(name, AGENT_FILE_NAME);
+	return g_str_has_prefix(slash ? slash + 1 : path, prefix);
 }
 
-void unseen_check_process(struct recording *recording, const struct process *process)
+bool is_opencl_driver(const char *path)
+{
+	for (size_t i = 0; i < G_N_ELEMENTS(opencl_drivers); i++)
+		if (is_named(path, opencl_drivers[i]))
+			return true;
+	return false;
+}
+
+void unseen_check_mapping(struct recording *recording, struct process *process, const char *path)
+{
+	for (size_t i = 0; i < G_N_ELEMENTS(unsupported); i++)
+		if (is_named(path, unsupported[i].library))
+			recording_note(
+				recording,
+				"The job loaded %s. The kernels launched through it are unseen: "
+				"only OpenCL's are recorded.",
+				unsupported[i].runtime);
+	process->loaded_opencl_driver |= is_opencl_driver(path);
+	process->loaded_agent |= is_named(path, AGENT_FILE_NAME);
+}
+
+static void check_agent(struct recording *recording, const struct process *process)
 {
 	if (process->loaded_opencl_driver && !process->loaded_agent)
 		recording_note(
@@ -44,4 +56,18 @@ void unseen_check_process(struct recording *recording, const struct process *pro
 			       "The agent of a process could not reach the collector, so its GPU "
 			       "work is unseen: record inside the job's network namespace, keep "
 			       "RANKFLAME_COLLECTOR in its environment, and allow ulimit -f 4100.");
+}
+
+/* Where probes fail, their source says so. */
+void unseen_check_process(struct recording *recording, const struct process *process)
+{
+	if (!recording->is_attached)
+		check_agent(recording, process);
+	else if (process->has_launches)
+		recording_note(
+			recording,
+			"Attached, OpenCL launches are counted but not timed, transfers are "
+			"unseen, and a kernel whose creation was not seen is kernel@<handle>. "
+			"For device times and all names, start the job with rankflame record "
+			"-- COMMAND.");
 }

@@ -5,6 +5,8 @@
 
 #define AGENT_FILE_NAME "librankflame-agent.so"
 
+bool is_opencl_driver(const char *path);
+
 void unseen_check_mapping(struct recording *recording, struct process *process, const char *path);
 
 /* For when a process can load no more: the agent comes after the driver, if at all. */

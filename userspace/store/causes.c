@@ -4,6 +4,7 @@
 #include <string.h>
 
 #define LOWER_RATE "lower the rate with -F"
+#define JOB_TIMES "times of GPU jobs"
 
 static const struct cause cuts[STACK_END_COUNT] = {
 	[STACK_NO_TABLE] = { "slice_budget",
@@ -74,6 +75,28 @@ static const struct loss_cause losses[LOSS_COUNT] = {
 				   "leave it some CPU time" },
 				 "kernel launches",
 				 false },
+	[LOSS_DRIVER_EVENTS] = { { "driver_events", "the collector fell behind",
+				   "leave it some CPU time" },
+				 "events of GPU drivers on the node",
+				 false },
+	[LOSS_DRIVER_JOBS] = { { "driver_jobs", "the collector fell behind",
+				 "leave it some CPU time" },
+			       "GPU jobs",
+			       false },
+	[LOSS_DRIVER_JOB_IN_DOUBT] = { { "driver_job_in_doubt",
+					 "events of theirs, or of the jobs before them, were not "
+					 "seen",
+					 NULL },
+				       JOB_TIMES,
+				       false },
+	[LOSS_DRIVER_JOB_FAILED] = { { "driver_job_failed",
+				       "the driver ended those jobs with an error", NULL },
+				     JOB_TIMES,
+				     false },
+	[LOSS_DRIVER_JOB_UNFINISHED] = { { "driver_job_unfinished",
+					   "those jobs were never seen to complete", NULL },
+					 JOB_TIMES,
+					 false },
 };
 
 const struct cause *cut_cause(enum stack_end end)

@@ -1,0 +1,187 @@
+#include "collect/probed_files.h"
+
+#include <errno.h>
+#include <stdio.h>
+#include <string.h>
+
+static const struct probed_runtime *const runtimes[] = { &probed_opencl };
+
+struct survey {
+	struct task task;
+	struct probed_file *file;
+	GArray *offsets;
+	int result;
+	struct error err;
+};
+
+const struct probed_runtime *probed_runtime_of(const struct binary *binary)
+{
+	const char *slash = strrchr(binary->path, '/');
+
+	for (size_t i = 0; slash && i < G_N_ELEMENTS(runtimes); i++)
+		if (g_str_has_prefix(slash + 1, runtimes[i]->library))
+			return runtimes[i];
+	return NULL;
+}
+
+const struct probed_runtime *probed_runtime_at(unsigned int index)
+{
+	return runtimes[index];
+}
+
+static bool is_known_on_return(enum probe_action action)
+{
+	return action == PROBE_CREATE || action == PROBE_DERIVE || action == PROBE_QUERY;
+}
+
+/* All of a library's functions; or, without one, those of any runtime whose results matter. */
+static GPtrArray *names_to_find(const struct probed_runtime *library)
+{
+	GPtrArray *names = g_ptr_array_new();
+
+	for (size_t i = 0; i < G_N_ELEMENTS(runtimes); i++)
+		for (size_t j = 0; j < runtimes[i]->function_count; j++) {
+			const struct probed_function *function = &runtimes[i]->functions[j];
+
+			if (library ? library == runtimes[i] : is_known_on_return(function->action))
+				g_ptr_array_add(names, (char *)function->name);
+		}
+	g_ptr_array_add(names, NULL);
+	return names;
+}
+
+static void run_survey(struct task *task, struct worker *worker)
+{
+	struct survey *survey = (struct survey *)task;
+	const struct probed_file *file = survey->file;
+	g_autoptr(GPtrArray) names = names_to_find(file->runtime);
+
+	survey->result = (file->runtime ? worker_find_entries : worker_find_return_sites)(
+		worker, &file->binary->file, (const char *const *)names->pdata, &survey->offsets,
+		&survey->err);
+	if (binary_was_overwritten(file->binary))
+		survey->result = fail(&survey->err, -ESTALE, OVERWRITTEN);
+}
+
+static void add_probe(struct uprobe_set *set, uint64_t offset, union probe_role role)
+{
+	for (uint32_t i = 0; i < set->count; i++)
+		if (set->offsets[i] == offset)
+			return;
+	set->offsets[set->count] = offset;
+	set->cookies[set->count++] = role.cookie;
+}
+
+static bool shares_its_code(const GArray *offsets, guint index)
+{
+	for (guint i = 0; i < offsets->len; i++)
+		if (i != index &&
+		    g_array_index(offsets, uint64_t, i) == g_array_index(offsets, uint64_t, index))
+			return true;
+	return false;
+}
+
+/* A linker may fold functions that do nothing into one. Only a release is then safe to assume. */
+static void add_entries(struct probed_file *file, const GArray *offsets)
+{
+	union probe_role role = { 0 };
+
+	while (runtimes[role.runtime] != file->runtime)
+		role.runtime++;
+	for (guint i = 0; i < offsets->len; i++) {
+		const struct probed_function *function = &file->runtime->functions[i];
+		uint64_t offset = g_array_index(offsets, uint64_t, i);
+
+		role.action = function->action;
+		role.argument = function->argument;
+		role.parameter = function->parameter;
+		if (offset && (role.action == PROBE_RELEASE || !shares_its_code(offsets, i)))
+			add_probe(&file->set, offset, role);
+	}
+}
+
+static void fill_set(struct probed_file *file, const GArray *offsets)
+{
+	static uint32_t last_id;
+
+	file->set = (struct uprobe_set){ .id = ++last_id,
+					 .offsets = g_new(uint64_t, offsets->len),
+					 .cookies = g_new(uint64_t, offsets->len) };
+	snprintf(file->set.path, sizeof(file->set.path), "/proc/self/fd/%d", file->binary->file.fd);
+	if (file->runtime)
+		add_entries(file, offsets);
+	for (guint i = 0; !file->runtime && i < offsets->len; i++)
+		add_probe(&file->set, g_array_index(offsets, uint64_t, i),
+			  (union probe_role){ .action = PROBE_RETURN });
+}
+
+static void finish_survey(struct task *task)
+{
+	struct survey *survey = (struct survey *)task;
+
+	if (survey->result)
+		survey->file->problem = g_strdup(survey->err.text);
+	else
+		fill_set(survey->file, survey->offsets);
+	survey->file->is_surveyed = true;
+	probed_file_unref(survey->file);
+	if (survey->offsets)
+		g_array_unref(survey->offsets);
+	g_free(survey);
+}
+
+static void start_survey(struct probed_file *file)
+{
+	struct survey *survey = g_new0(struct survey, 1);
+
+	survey->task =
+		(struct task){ .run = run_survey, .finish = finish_survey, .is_urgent = true };
+	survey->file = probed_file_ref(file);
+	lane_submit(binary_lane(file->binary), &survey->task);
+}
+
+struct probed_file *probed_file_get(GHashTable *files, struct binary *binary)
+{
+	struct probed_file *file = g_hash_table_lookup(files, binary);
+
+	if (file)
+		return probed_file_ref(file);
+	file = g_rc_box_new0(struct probed_file);
+	file->binary = binary_ref(binary);
+	file->runtime = probed_runtime_of(binary);
+	file->others = g_hash_table_ref(files);
+	g_hash_table_insert(files, binary, file);
+
+	/* When descriptors are short, the names that other files might give are not worth one. */
+	if (file->runtime)
+		binary_need_file(binary);
+	if (binary->file.fd >= 0) {
+		start_survey(file);
+	} else {
+		file->is_surveyed = true;
+		file->problem = g_strdup(binary->problem ?: "it is not open");
+	}
+	return file;
+}
+
+struct probed_file *probed_file_ref(struct probed_file *file)
+{
+	return g_rc_box_acquire(file);
+}
+
+static void clear_file(void *data)
+{
+	struct probed_file *file = data;
+
+	g_hash_table_remove(file->others, file->binary);
+	g_hash_table_unref(file->others);
+	binary_unref(file->binary);
+	g_free(file->set.offsets);
+	g_free(file->set.cookies);
+	g_free(file->problem);
+}
+
+void probed_file_unref(struct probed_file *file)
+{
+	g_rc_box_release_full(file, clear_file);
+}

@@ -1,0 +1,31 @@
+/*
+ * probed_files.h - have a worker find what to probe in a mapped file.
+ *
+ * In a runtime's library that is the start of its functions. In any other file it is the places to
+ * which they return, of which most files have none.
+ */
+#pragma once
+
+#include "collect/binaries.h"
+#include "collect/probed_runtime.h"
+#include "collect/uprobe_set.h"
+
+struct probed_file {
+	struct binary *binary;
+	const struct probed_runtime *runtime; /* NULL unless it is a runtime's library */
+	bool is_surveyed;
+	/* After the survey. */
+	struct uprobe_set set;
+	char *problem; /* NULL if it could be read */
+	GHashTable *others;
+};
+
+/* NULL if binary is no runtime's library. */
+const struct probed_runtime *probed_runtime_of(const struct binary *binary);
+/* index is that of a probe's role. */
+const struct probed_runtime *probed_runtime_at(unsigned int index);
+
+/* Returns a reference. files is a hash table of direct keys, through which processes share them. */
+struct probed_file *probed_file_get(GHashTable *files, struct binary *binary);
+struct probed_file *probed_file_ref(struct probed_file *file);
+void probed_file_unref(struct probed_file *file);

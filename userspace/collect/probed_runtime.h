@@ -1,0 +1,22 @@
+/* probed_runtime.h - which functions of a GPU runtime are probed, and what each one does. */
+#pragma once
+
+#include <stddef.h>
+
+#include "probe_events.h"
+
+struct probed_function {
+	const char *name;
+	enum probe_action action;
+	__u8 argument;
+	__u32 parameter;
+};
+
+struct probed_runtime {
+	const char *name;
+	const char *library; /* how the name of a file that exports the functions begins */
+	const struct probed_function *functions;
+	size_t function_count;
+};
+
+extern const struct probed_runtime probed_opencl;

@@ -308,7 +308,9 @@ def test_a_loader_that_is_opened_after_the_attach(out):
 
     recording = detach(out, recorder)
     assert calls(recording) == {"late": 7}
-    assert_launched_from(recording, "late", 7, "take_steps", "launch_some", "clEnqueueNDRangeKernel")
+    assert_launched_from(
+        recording, "late", 7, "take_steps", "launch_some", "clEnqueueNDRangeKernel"
+    )
 
 
 @root
@@ -344,7 +346,10 @@ def test_each_launch_counts_once_whatever_else_is_loaded(out, work, pocl, compan
     elif company == "agent":
         command = harness.record_command(work / "launched", STEPS, rate=99)
     else:
-        environment, probes = pocl | {"LD_PRELOAD": WORKLOADS / "libOpenCL-forwarder.so"}, probes + 2
+        environment, probes = (
+            pocl | {"LD_PRELOAD": WORKLOADS / "libOpenCL-forwarder.so"},
+            probes + 2,
+        )
     job = Steps.start(*command, env=environment).take("open")
     recorder = attaching.attach(out, "--pid", job.pid)
     job.await_probes(probes).take("create 0 brief")

@@ -228,7 +228,10 @@ def test_i915_requests_are_timed_with_the_module_and_only_counted_without(guest,
     assert rows.keys() == {(None, GPU_1, ring) for ring in I915_RINGS}
     for ring, its_truth in zip(I915_RINGS, truth, strict=True):
         assert_true_times(rows[None, GPU_1, ring], its_truth)
-    assert submitters(armed).keys() == {("submit_plain", "ring rcs0"), ("submit_other", "ring ccs2")}
+    assert submitters(armed).keys() == {
+        ("submit_plain", "ring rcs0"),
+        ("submit_other", "ring ccs2"),
+    }
 
 
 @pytest.mark.full

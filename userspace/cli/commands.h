@@ -6,3 +6,7 @@
 int record_command(int argc, char **argv);
 int report_command(int argc, char **argv);
 int export_command(int argc, char **argv);
+int doctor_command(int argc, char **argv);
+
+/* record, for a job with that environment. NULL stands for the caller's. */
+int record_for(int argc, char **argv, char **environment);

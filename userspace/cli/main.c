@@ -6,14 +6,16 @@
 #include "binary/worker.h"
 #include "cli/commands.h"
 #include "device/monitor.h"
+#include "doctor/trial_child.h"
 
 static const struct command {
 	const char *name, *purpose;
 	int (*run)(int argc, char **argv);
 } commands[] = {
-	{ "record", "run a command and profile it, rank by rank", record_command },
+	{ "record", "profile a command, a running job or the node, rank by rank", record_command },
 	{ "report", "print the summary or a table of a recording", report_command },
 	{ "export", "write a recording as a flame graph or as folded stacks", export_command },
+	{ "doctor", "say what works on this node, and how to mend the rest", doctor_command },
 };
 
 static void print_help(FILE *out)
@@ -49,6 +51,8 @@ int main(int argc, char **argv)
 		return worker_main();
 	if (!strcmp(name, MONITOR_COMMAND))
 		return monitor_main();
+	if (!strcmp(name, TRIAL_COMMAND))
+		return trial_child_main(argc - 1, argv + 1);
 	for (size_t i = 0; i < G_N_ELEMENTS(commands); i++)
 		if (!strcmp(name, commands[i].name))
 			return commands[i].run(argc - 1, argv + 1);

@@ -115,10 +115,12 @@ static int watch_job(struct link *link, struct relay *relay)
 	return job_end_alike(wait_status);
 }
 
-static int launch(const struct record_options *options, const struct identity *user)
+static int launch(const struct record_options *options, const struct identity *user,
+		  char **environment)
 {
 	struct job_plan plan = { .arguments = options->command,
-				 .environment = environment_of_caller(user),
+				 .environment =
+					 g_strdupv(environment) ?: environment_of_caller(user),
 				 .user = user };
 	struct link link;
 	struct relay relay;
@@ -169,7 +171,7 @@ static int attach(struct record_options *options, const struct identity *user)
 	return link.has_failed ? EXIT_FAILURE : EXIT_SUCCESS;
 }
 
-static int record(struct record_options *options)
+static int record(struct record_options *options, char **environment)
 {
 	struct identity user;
 	struct error err;
@@ -180,19 +182,25 @@ static int record(struct record_options *options)
 		return EXIT_CANNOT_START;
 	}
 
-	int status = *options->command ? launch(options, &user) : attach(options, &user);
+	int status =
+		*options->command ? launch(options, &user, environment) : attach(options, &user);
 
 	identity_release(&user);
 	return status;
 }
 
-int record_command(int argc, char **argv)
+int record_for(int argc, char **argv, char **environment)
 {
 	struct record_options options;
 	int status = record_options_parse(&options, argc, argv);
 
 	if (status == OPTIONS_ARE_GOOD)
-		status = record(&options);
+		status = record(&options, environment);
 	record_options_release(&options);
 	return status;
+}
+
+int record_command(int argc, char **argv)
+{
+	return record_for(argc, argv, NULL);
 }

@@ -199,8 +199,8 @@ int record_options_parse(struct record_options *options, int argc, char **argv)
 					 .frequency_hz = DEFAULT_FREQUENCY_HZ,
 					 .has_agent = true,
 					 .scope.pids = g_array_new(false, false, sizeof(pid_t)) };
-	for (;;) {
-		const char *word = argv[optind];
+	for (optind = 0;;) {
+		const char *word = argv[MAX(optind, 1)];
 		int letter = getopt_long(argc, argv, "+:o:F:p:h", known, NULL);
 
 		if (letter == -1)

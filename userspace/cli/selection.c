@@ -1,6 +1,5 @@
 #include "cli/selection.h"
 
-#include <getopt.h>
 #include <signal.h>
 #include <stdlib.h>
 
@@ -9,9 +8,6 @@
 #include "base/progress.h"
 #include "cli/commands.h"
 #include "output/summary.h"
-
-/* getopt_long() returns this plus the index of an option that has no letter. */
-#define FIRST_LONG_OPTION 256
 
 static const char shared_help[] =
 	"  -o, --output PATH  write to PATH instead of standard output\n"
@@ -26,31 +22,6 @@ static const char shared_help[] =
 	"\n"
 	"DIR is a directory that 'rankflame record' wrote, or one store in it. Several are read\n"
 	"together, as when each node recorded to a disk of its own.\n";
-
-static void add_options(GArray *options, GPtrArray *values, const struct own_option *list)
-{
-	for (; list->name; list++) {
-		struct option option = { list->name, required_argument, NULL,
-					 FIRST_LONG_OPTION + values->len };
-
-		g_array_append_val(options, option);
-		g_ptr_array_add(values, list->value);
-	}
-}
-
-static int complain_of_option(int code, char **argv)
-{
-	const char letter[] = { '-', optopt, '\0' };
-	bool is_letter = optopt > 0 && optopt < FIRST_LONG_OPTION && optopt != 'h';
-	const char *option = is_letter ? letter : argv[optind - 1];
-
-	if (code == ':')
-		complain("%s needs a value: see 'rankflame %s --help'", option, argv[0]);
-	else
-		complain("there is no option %s: 'rankflame %s --help' lists them", option,
-			 argv[0]);
-	return EXIT_USAGE;
-}
 
 static int finish_parsing(struct reading *reading, const char *ranks, const char *command)
 {
@@ -81,30 +52,18 @@ int reading_parse(struct reading *reading, int argc, char **argv, const struct o
 		{ "user", &reading->selection.user },
 		{ NULL, NULL },
 	};
-	const struct option help = { "help", no_argument, NULL, 'h' };
-	g_autoptr(GArray) options = g_array_new(true, true, sizeof(struct option));
-	g_autoptr(GPtrArray) values = g_ptr_array_new();
-	int code;
+	char **paths;
+	int status = options_parse(argc, argv, (const struct own_option *[]){ shared, own, NULL },
+				   &paths);
 
-	g_array_append_val(options, help);
-	add_options(options, values, shared);
-	add_options(options, values, own);
-	optind = 0;
-	while ((code = getopt_long(argc, argv, ":ho:", (struct option *)options->data, NULL)) !=
-	       -1) {
-		if (code == 'h') {
-			print_help();
-			fputs(shared_help, stdout);
-			return EXIT_SUCCESS;
-		}
-		if (code == 'o')
-			reading->output = optarg;
-		else if (code >= FIRST_LONG_OPTION)
-			*(const char **)values->pdata[code - FIRST_LONG_OPTION] = optarg;
-		else
-			return complain_of_option(code, argv);
+	if (status == OPTIONS_ASK_FOR_HELP) {
+		print_help();
+		fputs(shared_help, stdout);
+		return EXIT_SUCCESS;
 	}
-	reading->paths = (const char *const *)argv + optind;
+	if (status != OPTIONS_CONTINUE)
+		return status;
+	reading->paths = (const char *const *)paths;
 	return finish_parsing(reading, ranks, argv[0]);
 }
 
@@ -142,9 +101,8 @@ void reading_remark(const struct profile *profile, enum need need)
 	if (need == NEEDS_SAMPLES && !profile->samples)
 		complain("there are no samples: record a longer run, or raise the rate with -F");
 	if ((need == NEEDS_GPU_WORK || need == NEEDS_GPU_TIME) && !profile->has_gpu_work)
-		complain("no GPU work was seen: if there was some, the summary or 'rankflame "
-			 "doctor' "
-			 "says why");
+		complain("no GPU work was seen: if there was some, the summary or "
+			 "'rankflame doctor' says why");
 	else if (need == NEEDS_GPU_TIME && !profile->has_gpu_time)
 		complain("GPU work was counted but not timed: try --metric launches");
 	if (need == NEEDS_DEVICES && !profile->devices->len)
@@ -165,34 +123,4 @@ int reading_write(const struct reading *reading, file_filler *fill, const void *
 	if (result)
 		complain("%s", err.text);
 	return result ? EXIT_FAILURE : EXIT_SUCCESS;
-}
-
-static const struct choice *choice_at(struct choices choices, size_t index)
-{
-	return (const void *)((const char *)choices.rows + index * choices.row_size);
-}
-
-const void *choose(struct choices choices, const char *name)
-{
-	g_autoptr(GString) names = g_string_new(NULL);
-
-	for (size_t i = 0; i < choices.count; i++) {
-		const struct choice *choice = choice_at(choices, i);
-
-		if (!g_strcmp0(choice->name, name))
-			return choice;
-		g_string_append_printf(names, "%s%s", i ? ", " : "", choice->name);
-	}
-	if (name)
-		complain("no such %s '%s': choose from %s", choices.what, name, names->str);
-	else
-		complain("--%s is missing: choose from %s", choices.what, names->str);
-	return NULL;
-}
-
-void print_choices(struct choices choices)
-{
-	for (size_t i = 0; i < choices.count; i++)
-		printf("      %-16s %s\n", choice_at(choices, i)->name,
-		       choice_at(choices, i)->purpose);
 }

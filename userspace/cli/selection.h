@@ -1,17 +1,10 @@
 /* selection.h - what the commands that read a recording share: options, loading and writing. */
 #pragma once
 
-#include <stddef.h>
-
 #include "analyze/profile.h"
 #include "analyze/selection.h"
+#include "cli/options.h"
 #include "output/file.h"
-
-/* An option of the command's own, which takes a value. A list of them ends with a NULL name. */
-struct own_option {
-	const char *name;
-	const char **value;
-};
 
 struct reading {
 	struct selection selection;
@@ -43,20 +36,3 @@ void reading_remark(const struct profile *profile, enum need need);
 
 /* Returns the exit status. */
 int reading_write(const struct reading *reading, file_filler *fill, const void *subject);
-
-/* The first members of each row of a list of choices. */
-struct choice {
-	const char *name, *purpose;
-};
-
-struct choices {
-	const char *what;
-	const void *rows;
-	size_t count, row_size;
-};
-
-#define CHOICES(what, rows) ((struct choices){ what, rows, G_N_ELEMENTS(rows), sizeof((rows)[0]) })
-
-/* The row with that name. If there is none, or name is NULL, it complains and returns NULL. */
-const void *choose(struct choices choices, const char *name);
-void print_choices(struct choices choices);

@@ -6,16 +6,10 @@
 
 #include "base/cleanup.h"
 #include "collect/bpf_support.h"
-#include "collect/driver_sysfs.h"
 #include "collect/sample_source.h"
 #include "collect/trace_format.h"
 #include "collect/tracefs.h"
 #include "drivers.skel.h"
-
-#define SYSFS "/sys"
-
-/* Each is also the system of its events and, but for the scheduler's, its module. */
-const char *const driver_names[DRIVER_COUNT] = { "amdgpu", "xe", "i915", "gpu_scheduler" };
 
 /* clang-format off */
 #define OLD_JOB [FIELD_FENCE] = "fence", [FIELD_RING_NAME] = "name"
@@ -256,33 +250,16 @@ static void attach_driver(struct driver_probes *probes, enum driver driver)
 			       driver_names[driver], reason.text);
 }
 
-static void find_drivers(const struct driver_probes *probes, bool *is_in_use)
-{
-	for (enum driver driver = 0; driver < DRIVER_SCHEDULER; driver++)
-		is_in_use[driver] =
-			module_is_in_use(SYSFS, driver_names[driver], count_events(probes, driver));
-
-	/* A scheduler is used by other modules alone. AMD's own packages bring amd_sched. */
-	is_in_use[DRIVER_SCHEDULER] = is_in_use[DRIVER_AMDGPU] || is_in_use[DRIVER_XE] ||
-				      module_is_in_use(SYSFS, "gpu_sched", UINT_MAX) ||
-				      module_is_in_use(SYSFS, "amd_sched", UINT_MAX);
-}
-
-bool driver_is_in_use(enum driver driver)
-{
-	bool is_in_use[DRIVER_COUNT];
-
-	find_drivers(&(struct driver_probes){ 0 }, is_in_use);
-	return is_in_use[driver];
-}
-
 void driver_probes_update(struct driver_probes *probes)
 {
+	unsigned int references[DRIVER_COUNT];
 	bool is_in_use[DRIVER_COUNT];
 
 	/* An event that is still being closed would pass for a user of its driver. */
 	g_ptr_array_set_size(probes->closers, 0);
-	find_drivers(probes, is_in_use);
+	for (enum driver driver = 0; driver < DRIVER_COUNT; driver++)
+		references[driver] = count_events(probes, driver);
+	drivers_find(references, is_in_use);
 	if (memcmp(is_in_use, probes->is_in_use, sizeof(is_in_use)) == 0)
 		return;
 	memcpy(probes->is_in_use, is_in_use, sizeof(is_in_use));

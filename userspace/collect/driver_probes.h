@@ -6,23 +6,10 @@
  */
 #pragma once
 
+#include "collect/driver_sysfs.h"
 #include "collect/ring.h"
 #include "collect/source.h"
 #include "driver_events.h"
-
-enum driver {
-	DRIVER_AMDGPU,
-	DRIVER_XE,
-	DRIVER_I915,
-	DRIVER_SCHEDULER,
-	DRIVER_COUNT,
-};
-
-extern const char *const driver_names[DRIVER_COUNT];
-
-/* Whether a recording would follow it. If it tries in vain, it leaves a note that begins so. */
-bool driver_is_in_use(enum driver driver);
-#define DRIVER_UNSEEN_NOTE "GPU jobs that go through %s are unseen, because "
 
 struct driver_probes;
 

@@ -154,7 +154,7 @@ static const struct job_device *device_of(struct driver_source *source,
 
 	if (!device) {
 		device = g_new(struct job_device, 1);
-		*device = job_device_find("/sys", detail->major, detail->minor);
+		*device = job_device_find(detail->major, detail->minor);
 		g_hash_table_insert(source->devices, key, device);
 	}
 	return device;

@@ -7,6 +7,9 @@
 
 #include "base/text.h"
 
+/* Each is also the system of its events and, but for the scheduler's, its module. */
+const char *const driver_names[DRIVER_COUNT] = { "amdgpu", "xe", "i915", "gpu_scheduler" };
+
 static char *read_file(const char *directory, const char *name)
 {
 	g_autofree char *path = g_build_filename(directory, name, NULL);
@@ -25,9 +28,10 @@ static bool has_match(const char *directory, const char *pattern)
 	return code == 0;
 }
 
-bool module_is_in_use(const char *sysfs, const char *module, unsigned int own_references)
+/* A driver that is built into the kernel needs a device too. */
+static bool module_is_in_use(const char *module, unsigned int own_references)
 {
-	g_autofree char *directory = g_build_filename(sysfs, "module", module, NULL);
+	g_autofree char *directory = g_build_filename("/sys/module", module, NULL);
 
 	if (access(directory, F_OK))
 		return false;
@@ -43,6 +47,25 @@ bool module_is_in_use(const char *sysfs, const char *module, unsigned int own_re
 	return has_match(directory, "holders/*") || has_match(directory, "drivers/pci:*/*:*:*.*");
 }
 
+void drivers_find(const unsigned int own_references[DRIVER_COUNT], bool is_in_use[DRIVER_COUNT])
+{
+	for (enum driver driver = 0; driver < DRIVER_SCHEDULER; driver++)
+		is_in_use[driver] = module_is_in_use(driver_names[driver], own_references[driver]);
+
+	/* A scheduler is used by other modules alone. AMD's own packages bring amd_sched. */
+	is_in_use[DRIVER_SCHEDULER] = is_in_use[DRIVER_AMDGPU] || is_in_use[DRIVER_XE] ||
+				      module_is_in_use("gpu_sched", UINT_MAX) ||
+				      module_is_in_use("amd_sched", UINT_MAX);
+}
+
+bool driver_is_in_use(enum driver driver)
+{
+	bool is_in_use[DRIVER_COUNT];
+
+	drivers_find((const unsigned int[DRIVER_COUNT]){ 0 }, is_in_use);
+	return is_in_use[driver];
+}
+
 static char *name_of_link_target(const char *directory, const char *link)
 {
 	g_autofree char *path = g_build_filename(directory, link, NULL);
@@ -52,9 +75,9 @@ static char *name_of_link_target(const char *directory, const char *link)
 	return name ? text_printable(name) : NULL;
 }
 
-struct job_device job_device_find(const char *sysfs, unsigned int major, unsigned int minor)
+struct job_device job_device_find(unsigned int major, unsigned int minor)
 {
-	g_autofree char *node = g_strdup_printf("%s/dev/char/%u:%u", sysfs, major, minor);
+	g_autofree char *node = g_strdup_printf("/sys/dev/char/%u:%u", major, minor);
 	g_autofree char *driver = name_of_link_target(node, "device/driver");
 	struct job_device device = { .name = name_of_link_target(node, "device") };
 

@@ -55,8 +55,7 @@ static int await_ready(struct link *link, struct error *err)
 	if (code == -ETIMEDOUT)
 		return fail(err, code,
 			    "the collector was stuck for %d s as it started: if the file system of "
-			    "%s does "
-			    "not answer, choose another with -o",
+			    "%s does not answer, choose another with -o",
 			    SILENCE_LIMIT_S, link->directory);
 	if (code)
 		return fail(err, code,

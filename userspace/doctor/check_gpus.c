@@ -1,0 +1,75 @@
+/* check_gpus.c - the drivers' tracepoints, and each GPU's readings. */
+#include <string.h>
+
+#include "collect/driver_sysfs.h"
+#include "device/survey.h"
+#include "doctor/checkup.h"
+#include "output/units.h"
+
+static const char *why_unseen(const struct profile *profile, enum driver driver)
+{
+	g_autofree char *start = g_strdup_printf(DRIVER_UNSEEN_NOTE, driver_names[driver]);
+
+	for (guint i = 0; i < profile->notes->entries->len; i++) {
+		const struct note *note = profile->notes->entries->pdata[i];
+
+		if (g_str_has_prefix(note->text, start))
+			return note->text + strlen(start);
+	}
+	return NULL;
+}
+
+static void check_driver(struct checkup *checkup, enum driver driver)
+{
+	const struct profile *profile = checkup->launched.profile;
+	const char *name = driver_names[driver];
+	const char *problem = profile ? why_unseen(profile, driver) : NEEDS_RECORDING;
+
+	if (!driver_is_in_use(driver))
+		checkup_add(checkup, name, PART_ABSENT, "it is not loaded, or drives no GPU");
+	else if (problem)
+		checkup_add(checkup, name, PART_FAILS, "%s", problem);
+	else
+		checkup_add(checkup, name, PART_WORKS, "programs were attached to its tracepoints");
+}
+
+static char *describe_reading(const struct gpu_reading *reading)
+{
+	GString *text = g_string_new(NULL);
+
+	if (reading->load_pct != NOT_MEASURED)
+		g_string_append_printf(text, ", %d%% load", (int)reading->load_pct);
+	if (reading->memory_bytes != NOT_MEASURED)
+		g_string_append_printf(text, ", %s used",
+				       format_bytes((double)reading->memory_bytes).text);
+	if (reading->clock_mhz != NOT_MEASURED)
+		g_string_append_printf(text, ", %s",
+				       format_whole((double)reading->clock_mhz, "MHz").text);
+	if (reading->power_mw != NOT_MEASURED)
+		g_string_append_printf(text, ", %s", format_power((double)reading->power_mw).text);
+	return g_string_free(text, false);
+}
+
+static void judge_gpu(struct checkup *checkup, const struct gpu_survey *gpu)
+{
+	const struct gpu_identity *identity = &gpu->identity;
+	g_autofree char *name = g_strconcat("GPU ", gpu->address, NULL);
+	g_autofree char *reading = gpu->is_asleep ? g_strdup(", suspended and left so")
+						  : describe_reading(&gpu->reading);
+
+	checkup_add(checkup, name, *identity->problem ? PART_LIMITED : PART_WORKS, "%s%s%s%s",
+		    *identity->name ? identity->name : "unnamed", reading,
+		    *identity->problem ? "; " : "", identity->problem);
+}
+
+void check_gpus(struct checkup *checkup)
+{
+	g_autoptr(GArray) gpus = gpus_survey();
+
+	for (guint i = 0; i < gpus->len; i++)
+		judge_gpu(checkup, &g_array_index(gpus, struct gpu_survey, i));
+	if (!gpus->len)
+		checkup_add(checkup, "GPUs", PART_ABSENT, "there is none on the PCI bus");
+	for (enum driver driver = 0; driver < DRIVER_COUNT; driver++)
+		check_driver(checkup, driver);
+}

@@ -1,0 +1,100 @@
+/* check_runtimes.c - launch OpenCL kernels under both kinds of recording, and find the rest. */
+#include "doctor/checkup.h"
+#include "doctor/trial_child.h"
+
+#define LAUNCHED "OpenCL"
+#define ATTACHED "OpenCL, attached"
+
+static const struct {
+	const char *name, *libraries[3], *other_tool;
+} unsupported[] = {
+	{ "HIP", { "libhsa-runtime64.so.1", "/opt/rocm/lib/libhsa-runtime64.so.1" }, "rocprofv3" },
+	{ "Level Zero", { "libze_intel_gpu.so.1" }, "unitrace" },
+	{ "CUDA", { "libcuda.so.1" }, "nsys" },
+};
+
+static uint64_t count_kernels(const struct profile *profile, enum metric metric)
+{
+	uint64_t count = 0;
+
+	for (guint i = 0; i < profile->ranks->len; i++)
+		for_each_total (total, profile_rank_at(profile, i))
+			if (total->metric == metric && !is_timed_by(total, TIMING_DRIVER))
+				count += total->count;
+	return count;
+}
+
+static void record_opencl(struct checkup *checkup, const char *name, enum trial_way way,
+			  const char *where)
+{
+	bool is_attached = way == TRIAL_ATTACHED;
+	struct trial trial =
+		trial_run(&checkup->setting, way, TASK_OPENCL, is_attached ? SUBJECT_PROBED : NULL);
+
+	if (!trial.profile) {
+		checkup_add(checkup, name, PART_FAILS, "%s", trial.trouble.text);
+	} else {
+		uint64_t count =
+			count_kernels(trial.profile, is_attached ? METRIC_GPU_CALL : METRIC_GPU);
+		bool works = count == TRIAL_LAUNCHES;
+		g_autofree char *caveats = trial_caveats(&trial);
+
+		checkup_add(checkup, name, works ? PART_WORKS : PART_FAILS,
+			    "%d kernels %s, of which %d were %s%s%s", TRIAL_LAUNCHES, where,
+			    (int)count, is_attached ? "counted" : "timed", works ? "" : ". ",
+			    works ? "" : caveats);
+	}
+	trial_release(&trial);
+}
+
+/* The unrecorded run tells a broken runtime from a broken profiler. */
+static void check_opencl(struct checkup *checkup)
+{
+	struct trial bare = trial_run(&checkup->setting, TRIAL_UNRECORDED, TASK_OPENCL, NULL);
+	const char *outcome = bare.outcome ?: "";
+
+	if (g_str_has_prefix(outcome, OUTCOME_ABSENT)) {
+		checkup_add(checkup, LAUNCHED, PART_ABSENT, "%s", outcome);
+	} else if (!g_str_has_prefix(outcome, OUTCOME_RAN)) {
+		checkup_add(checkup, LAUNCHED, PART_FAILS,
+			    "even unrecorded, %s. See whether clinfo works",
+			    *outcome ? outcome : bare.trouble.text);
+	} else if (!checkup->launched.profile) {
+		checkup_add(checkup, LAUNCHED, PART_FAILS, NEEDS_RECORDING);
+	} else {
+		record_opencl(checkup, LAUNCHED, TRIAL_LAUNCHED, outcome);
+		if (checkup->can_attach)
+			record_opencl(checkup, ATTACHED, TRIAL_ATTACHED, outcome);
+		else
+			checkup_add(checkup, ATTACHED, PART_FAILS,
+				    "mend what 'Attaching' says first");
+	}
+	trial_release(&bare);
+}
+
+static bool can_load_any(const struct checkup *checkup, const char *const *libraries)
+{
+	bool found = false;
+
+	for (; *libraries && !found; libraries++) {
+		struct trial trial =
+			trial_run(&checkup->setting, TRIAL_UNRECORDED, TASK_LOAD, *libraries);
+
+		found = trial.outcome != NULL;
+		trial_release(&trial);
+	}
+	return found;
+}
+
+void check_runtimes(struct checkup *checkup)
+{
+	check_opencl(checkup);
+	for (size_t i = 0; i < G_N_ELEMENTS(unsupported); i++)
+		if (can_load_any(checkup, unsupported[i].libraries))
+			checkup_add(checkup, unsupported[i].name, PART_LIMITED,
+				    "this version does not see its kernels: for those, use %s",
+				    unsupported[i].other_tool);
+		else
+			checkup_add(checkup, unsupported[i].name, PART_ABSENT, "there is no %s",
+				    *unsupported[i].libraries);
+}

@@ -1,0 +1,50 @@
+/* check_sampling.c - record a busy child, launched and attached. */
+#include "base/clock.h"
+#include "doctor/checkup.h"
+#include "doctor/trial_child.h"
+#include "output/units.h"
+
+/* Of the child's CPU time, and of the stacks. A busy virtual machine drops ticks. */
+#define SHARE_NEEDED 0.5
+
+static bool judge(struct checkup *checkup, const char *name, const struct trial *trial)
+{
+	const struct profile *profile = trial->profile;
+
+	if (!profile) {
+		checkup_add(checkup, name, PART_FAILS, "%s", trial->trouble.text);
+		return false;
+	}
+
+	double complete = 1 - (double)profile->cut_samples / MAX(profile->samples, 1);
+	bool works = profile->cpu_ns >= SHARE_NEEDED * TRIAL_SPIN_MS * NS_PER_MS &&
+		     complete >= SHARE_NEEDED;
+	g_autofree char *caveats = trial_caveats(trial);
+
+	checkup_add(checkup, name, works ? PART_WORKS : PART_FAILS,
+		    "%s of a child that was busy for %d ms, %s with complete stacks%s%s",
+		    format_counted(profile->samples, "sample", "samples").text, TRIAL_SPIN_MS,
+		    format_share(profile->samples ? complete : 0).text, works ? "" : ". ",
+		    works      ? ""
+		    : *caveats ? caveats
+			       : "Check kernel.perf_event_max_sample_rate.");
+	return works;
+}
+
+void check_sampling(struct checkup *checkup)
+{
+	checkup->launched = trial_run(&checkup->setting, TRIAL_LAUNCHED, TASK_SPIN, NULL);
+	judge(checkup, "CPU stacks", &checkup->launched);
+	if (checkup->launched.profile) {
+		struct trial attached =
+			trial_run(&checkup->setting, TRIAL_ATTACHED, TASK_SPIN, NULL);
+
+		checkup->can_attach = judge(checkup, "Attaching", &attached);
+		trial_release(&attached);
+	} else {
+		checkup_add(checkup, "Attaching", PART_FAILS, NEEDS_RECORDING);
+	}
+	checkup_add(checkup, "Memory", PART_LIMITED,
+		    "this version records what ranks hold on GPUs, but not the host's memory: for "
+		    "that, use heaptrack");
+}

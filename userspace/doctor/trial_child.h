@@ -1,0 +1,34 @@
+/*
+ * trial_child.h - the child that doctor records: rankflame TRIAL_COMMAND TASK [SUBJECT].
+ *
+ * It gets ready, says so, waits for a line of input, works, and says how that went.
+ */
+#pragma once
+
+#include <stdbool.h>
+
+#define TRIAL_COMMAND "internal-trial"
+#define TRIAL_READY "trial is ready"
+#define TRIAL_OUTCOME "trial: "
+
+#define TASK_SPIN "spin"
+#define TRIAL_SPIN_MS 250
+
+/* Its subject is the name of a library. There is an outcome only if that can be loaded. */
+#define TASK_LOAD "load"
+
+/* With the subject SUBJECT_PROBED, it first waits for the probes. */
+#define TASK_OPENCL "opencl"
+#define SUBJECT_PROBED "probed"
+#define TRIAL_LAUNCHES 5
+/* The outcome begins with one of these. */
+#define OUTCOME_RAN "ran on "
+#define OUTCOME_ABSENT "there is no "
+#define OUTCOME_BROKEN "OpenCL itself fails"
+
+int trial_child_main(int argc, char **argv);
+
+/* For the tasks. */
+void trial_await_start(void);
+void trial_tell(const char *format, ...) __attribute__((format(printf, 1, 2)));
+void trial_run_opencl(bool is_probed);

@@ -79,7 +79,7 @@ int on_sample(struct bpf_perf_event_data *context)
 	struct pt_regs registers = context->regs;
 
 	begin_event(event, EVENT_SAMPLE, target);
-	event->end = walk_user_stack(walk, target, &registers);
+	event->end = finish_walk(walk, target, start_walk(walk, target, &registers));
 
 	__u64 size = at_most(event->frame_count, STACK_MAX_FRAMES) * sizeof(struct stack_frame);
 

@@ -140,8 +140,8 @@ static __always_inline void begin_event(struct sample_event *event, enum event_k
 }
 
 /* Registers of the kernel's, or of zeros, are replaced by those saved on entering it. */
-static __always_inline enum stack_end
-walk_user_stack(struct walk *walk, const struct target *target, struct pt_regs *registers)
+static __always_inline enum stack_end start_walk(struct walk *walk, const struct target *target,
+						 struct pt_regs *registers)
 {
 	bool in_kernel = !is_user_mode(registers);
 
@@ -153,17 +153,25 @@ walk_user_stack(struct walk *walk, const struct target *target, struct pt_regs *
 		return STACK_UNSUPPORTED;
 	}
 	start_state(&walk->state, registers, in_kernel && is_in_system_call(registers));
-	return walk_stack(walk, target);
+	return STACK_CONTINUES;
 }
 
-/* A global function, so that each program that calls it does not carry the registers' room. */
-__noinline int walk_from_probe(void)
+static __always_inline enum stack_end finish_walk(struct walk *walk, const struct target *target,
+						  enum stack_end start)
+{
+	return start == STACK_CONTINUES ? walk_stack(walk, target) : start;
+}
+
+/* A chain of calls has 512 bytes of stack, so this is a function apart, and borrows its room. */
+__noinline int start_walk_from_probe(void)
 {
 	const struct target *target = current_target();
 	struct walk *walk = current_walk();
-	struct pt_regs registers = { 0 };
 
-	return target && walk ? walk_user_stack(walk, target, &registers) : STACK_UNREADABLE;
+	if (!target || !walk)
+		return STACK_UNREADABLE;
+	walk->saved_registers.cs = 0;
+	return start_walk(walk, target, &walk->saved_registers);
 }
 
 static __always_inline bool send_without_stack(const struct target *target, enum event_kind kind,
@@ -205,7 +213,7 @@ static __always_inline bool send_stack_event(const struct target *target, enum e
 		return false;
 	if (claim_walk(walk)) {
 		begin_event(&walk->event, kind, target);
-		walk->event.end = walk_from_probe();
+		walk->event.end = finish_walk(walk, target, start_walk_from_probe());
 
 		__u64 used = at_most(walk->event.frame_count, STACK_MAX_FRAMES) *
 			     sizeof(struct stack_frame);

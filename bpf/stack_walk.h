@@ -7,6 +7,8 @@
  */
 #pragma once
 
+#include <asm/ptrace.h>
+
 #include "targets.h"
 #include "unwind_step.h"
 
@@ -31,6 +33,7 @@ struct {
 
 struct walk {
 	__u64 users;
+	struct pt_regs saved_registers;
 	struct unwind_state state;
 	union unwind_space space;
 	struct unwind_mapping mapping; /* of the last frame, and most often of the next */

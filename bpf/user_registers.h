@@ -31,8 +31,7 @@ static __always_inline bool read_saved_registers(struct pt_regs *registers)
 		saved = (void *)bpf_task_pt_regs(bpf_get_current_task_btf());
 	else
 		saved = BPF_CORE_READ(task, stack) + KERNEL_STACK_BYTES - sizeof(*registers);
-	/* The kernel's own threads in a process, such as io_uring's, have no instruction pointer.
-	 */
+	/* The kernel's threads in a process, such as io_uring's, have no instruction pointer. */
 	return !bpf_probe_read_kernel(registers, sizeof(*registers), saved) &&
 	       is_user_mode(registers) && registers->rip;
 }

@@ -6,6 +6,7 @@ find_sources = $(sort $(shell find $(SOURCE_FOLDERS) -type f $(1)))
 C_FILES = $(filter-out %.mod.c,$(call find_sources,-name '*.[ch]' -o -name '*.cpp'))
 SHELL_SCRIPTS = $(shell grep -rIlE '^\#!.*\b(ba)?sh$$' $(SOURCE_FOLDERS))
 TYPED_PYTHON = $(filter-out tests/%,$(call find_sources,-name '*.py')) tests/guest/guest.py
+PYTHON_SCRIPTS = $(shell grep -rIl '^\#!.*python' $(SOURCE_FOLDERS))
 RUFF = PATH=$(BUILD)/ruff/bin:$$PATH ruff
 
 .PHONY: lint lint-format lint-shell lint-python lint-types lint-javascript
@@ -19,8 +20,8 @@ lint-shell:
 	shellcheck $(SHELL_SCRIPTS)
 
 lint-python:
-	$(RUFF) check --quiet --no-cache . tests/guest/boot
-	$(RUFF) format --quiet --no-cache --diff . tests/guest/boot
+	$(RUFF) check --quiet --no-cache . $(PYTHON_SCRIPTS)
+	$(RUFF) format --quiet --no-cache --diff . $(PYTHON_SCRIPTS)
 
 lint-types:
 	$(if $(TYPED_PYTHON),mypy --strict --no-error-summary --cache-dir $(BUILD)/mypy $(TYPED_PYTHON))

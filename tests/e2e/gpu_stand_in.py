@@ -55,7 +55,8 @@ class Planted:
     def questions(self):
         """The files in it that were read so far, in order."""
         lines = (self.node.path / "log").read_text().splitlines()
-        prefix = f"{self.path}/"
+        # The log has the paths that the reader saw.
+        prefix = f"{self.path}/".replace(f"{self.node.path}/class/", "/sys/class/")
         return [line.removeprefix(prefix) for line in lines if line.startswith(prefix)]
 
     def wait_until_read(self, name, times=2):

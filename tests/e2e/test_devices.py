@@ -124,7 +124,7 @@ def test_readings_follow_each_driver_over_time(node, out):
     amd, twin, i915, xe = node.amdgpu(), node.amdgpu("0000:c6:00.0"), node.i915(), node.xe()
     recorder = begin(node, out)
     amd.wait_until_read("answers/power_w")
-    wait_for(lambda: all("answers/memory" in gpu.questions()[-1:] for gpu in (i915, xe)))
+    xe.wait_until_read("tile0/gt0/freq0/act_freq")
     i915.wait_until_read(f"{i915.card}/gt_act_freq_mhz")
     amd.set({"answers/load_percent": 99, "answers/memory": f"{64 * GIB} {60 * GIB}"})
     amd.set({"answers/clock_mhz": 800, "answers/power_w": 560})

@@ -17,8 +17,9 @@ from harness import (
 )
 
 OPTIONS = {
-    "record": ["-o", "-F", "--no-agent", "--best-effort"],
+    "record": ["-o", "-F", "--no-agent", "--best-effort", "--pid", "--job", "--cgroup", "--all"],
     "report": ["--table", "--format", "--ranks", "--run", "--world"],
+    "doctor": ["--format", "--module"],
     "export": ["--format", "-o", "--metric", "--by", "--ranks"],
 }
 

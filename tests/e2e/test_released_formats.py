@@ -1,6 +1,7 @@
 """A profile of each format version reads as it did in the release that wrote it.
 
 Never record these profiles again. Change expected/ only to correct a result that was wrong.
+tests/profiles/record-sample makes the profile of a new version.
 """
 
 import csv
@@ -31,19 +32,21 @@ def rows(text, columns):
     return sorted([row[name] for name in columns] for row in csv.DictReader(io.StringIO(text)))
 
 
-@pytest.mark.parametrize("table", ["ranks", "functions", "lines", "kernels", "transfers"])
-def test_a_table_keeps_its_columns_and_values(store, recording, table):
-    expected = (store.parent / "expected" / f"{table}.csv").read_text()
-    columns = expected.partition("\n")[0].split(",")
-    result = rankflame("report", "--table", table, "--format", "csv", recording.directory)
-    assert rows(result.stdout, columns) == rows(expected, columns) != []
+def test_tables_keep_their_columns_and_values(store, recording):
+    tables = {path.stem: path.read_text() for path in store.parent.glob("expected/*.csv")}
+    assert {"ranks", "functions", "lines", "kernels", "transfers"} <= tables.keys()
+    for table, expected in tables.items():
+        columns = expected.partition("\n")[0].split(",")
+        result = rankflame("report", "--table", table, "--format", "csv", recording.directory)
+        assert rows(result.stdout, columns) == rows(expected, columns) != [], table
 
 
-@pytest.mark.parametrize("metric", ["cpu", "gpu"])
-def test_stacks_are_whole(store, recording, metric):
-    expected = (store.parent / "expected" / f"{metric}.folded").read_text()
-    folded = recording.export("folded", "--by", "rank", "--metric", metric)
-    assert sorted(folded.splitlines()) == sorted(expected.splitlines())
+def test_stacks_are_whole(store, recording):
+    metrics = {path.stem: path.read_text() for path in store.parent.glob("expected/*.folded")}
+    assert {"cpu", "gpu"} <= metrics.keys()
+    for metric, expected in metrics.items():
+        folded = recording.export("folded", "--by", "rank", "--metric", metric)
+        assert sorted(folded.splitlines()) == sorted(expected.splitlines()), metric
 
 
 def test_the_summary_finds_the_demos_slow_rank(recording):

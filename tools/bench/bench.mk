@@ -12,7 +12,7 @@ $(BUILD)/bench/stolen: $(BUILD)/obj/tools/bench/stolen.o
 	$(CC) $(CFLAGS) $(LDFLAGS) -o $@ $^
 
 # MPI launchers listen on every address, so they get a network of their own.
-bench: all $(BENCH_PROGRAMS)
+bench: all $(BENCH_PROGRAMS) $(BUILD)/tests/workloads/gpu_jobs
 	@$(if $(filter 0,$(shell id -u)),,sudo )unshare --net sh -c 'ip link set lo up && exec "$$@"' \
 		sh $(PYTHON) -B tools/bench/bench.py --build $(BUILD) --bpftool $(BPFTOOL) $(BENCH)
 

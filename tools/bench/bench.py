@@ -7,10 +7,14 @@ import tempfile
 from pathlib import Path
 
 from attached import attached
+from driver_jobs import driver_jobs
 from parts import HPCC_INPUT, MELT_INPUT, Figure, flood, launch, long_run, stacks, stolen, waits
 from runs import Bench, BenchError
 
-PARTS = {part.__name__: part for part in (stacks, long_run, waits, stolen, flood, launch, attached)}
+PARTS = {
+    part.__name__: part
+    for part in (stacks, long_run, waits, stolen, flood, launch, attached, driver_jobs)
+}
 ROW = "{:<36} {:>9} {:>9} {:>7} {:>9}  {:<12} {}"
 
 

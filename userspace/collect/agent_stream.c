@@ -266,6 +266,8 @@ bool agent_stream_add(struct agent_stream *stream, struct process *process,
 		return true;
 	case AGENT_OPERATION:
 		define_operation(stream, body);
+		if (process && !direction_names[((const struct agent_operation *)body)->direction])
+			process->has_launches = true;
 		return true;
 	case AGENT_STACK:
 		define_stack(stream, process, body);

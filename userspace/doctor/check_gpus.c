@@ -44,7 +44,7 @@ static char *describe_reading(const struct gpu_reading *reading)
 				       format_bytes((double)reading->memory_bytes).text);
 	if (reading->clock_mhz != NOT_MEASURED)
 		g_string_append_printf(text, ", %s",
-				       format_whole((double)reading->clock_mhz, "MHz").text);
+				       format_whole((double)reading->clock_mhz, " MHz").text);
 	if (reading->power_mw != NOT_MEASURED)
 		g_string_append_printf(text, ", %s", format_power((double)reading->power_mw).text);
 	return g_string_free(text, false);

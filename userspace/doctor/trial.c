@@ -256,6 +256,7 @@ struct trial trial_run(const struct trial_setting *setting, enum trial_way way, 
 		     PATIENCE_S);
 	explain(&stage.recorder, &trial.trouble);
 	explain(&stage.subject, &trial.trouble);
+	trial.warning = way == TRIAL_LAUNCHED ? line_after(&stage.recorder, COMPLAINT) : NULL;
 	trial.outcome =
 		line_after(way == TRIAL_LAUNCHED ? &stage.recorder : &stage.subject, TRIAL_OUTCOME);
 	if (way != TRIAL_UNRECORDED && !*trial.trouble.text)
@@ -267,6 +268,7 @@ struct trial trial_run(const struct trial_setting *setting, enum trial_way way, 
 void trial_release(struct trial *trial)
 {
 	g_clear_pointer(&trial->profile, profile_free);
+	g_clear_pointer(&trial->warning, g_free);
 	g_clear_pointer(&trial->outcome, g_free);
 }
 
@@ -277,6 +279,8 @@ char *trial_caveats(const struct trial *trial)
 	size_t size = 0;
 	FILE *stream = open_memstream(&text, &size);
 
+	if (trial->warning)
+		fprintf(stream, "%s.", trial->warning);
 	summary_write_caveats(trial->profile, stream);
 	fclose(stream);
 

@@ -21,6 +21,7 @@ enum trial_way {
 struct trial {
 	struct profile *profile; /* NULL if there is none */
 	struct error trouble;	 /* empty if the child and record both ended well */
+	char *warning;		 /* record's, or NULL */
 	char *outcome;		 /* the child's own word on its work, or NULL */
 };
 
@@ -29,5 +30,5 @@ struct trial trial_run(const struct trial_setting *setting, enum trial_way way, 
 		       const char *subject);
 void trial_release(struct trial *trial);
 
-/* What the summary would say was lost or unseen, on one line, for g_free(). */
+/* What record and its summary say was lost or unseen, on one line, for g_free(). */
 char *trial_caveats(const struct trial *trial);

@@ -69,6 +69,9 @@ static struct dma_fence *run_job(struct drm_sched_job *base)
 
 	if (flags & JOB_OF_AMDGPU)
 		fire(&events[AMDGPU_RUN], job, 0);
+	/* As amdgpu does. Older schedulers pass on no error from the hardware's fence. */
+	if (flags & JOB_FAILS)
+		dma_fence_set_error(&base->s_fence->finished, -ECANCELED);
 	if (flags & JOB_LONG_RUNNING) {
 		dma_fence_set_error(fence, -EOPNOTSUPP);
 		fire(&events[XE_ERROR], job, 0);
@@ -84,8 +87,6 @@ static void driver_complete(struct batch *batch)
 {
 	struct dma_fence *fence = &container_of(batch, struct hardware_job, batch)->fence;
 
-	if (batch->job.flags & JOB_FAILS)
-		dma_fence_set_error(fence, -ETIME);
 	dma_fence_signal(fence);
 	dma_fence_put(fence);
 	atomic_dec(&jobs);

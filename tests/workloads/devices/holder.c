@@ -1,10 +1,12 @@
 /*
  * gpu-holder STEP... - hold GPUs' nodes in the ways that programs do. A step is one of:
  *
- *   open=PATH   with O_PATH, which needs no driver       dup     the last one opened
- *   crowd=N     N more descriptors of something else     close   the last one opened
- *   tell=FILE   write the pid there                      fork    both go on; the child tells
- * nothing await=FILE  until it exists
+ *   open=PATH    with O_PATH, which needs no driver
+ *   dup, close   the last one opened
+ *   crowd=N      N more descriptors of something else
+ *   fork         both go on; the child tells nothing
+ *   tell=FILE    write the pid there
+ *   await=FILE   until it exists
  */
 #include <fcntl.h>
 #include <stdio.h>

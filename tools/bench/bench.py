@@ -25,7 +25,9 @@ def is_missed(figure: Figure) -> bool:
 
 
 def number(value: float | None, prefix: str = "") -> str:
-    return "" if value is None else f"{prefix}{value:.4g}"
+    if value is None:
+        return ""
+    return prefix + (f"{value:.0f}" if value >= 1000 else f"{value:.4g}")
 
 
 def describe(figure: Figure) -> str:

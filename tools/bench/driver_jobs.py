@@ -94,3 +94,4 @@ def driver_jobs(bench: Bench) -> Iterator[Figure]:
     right = sum(error < SHORTEST_US[1] - SHORTEST_US[0] - SPREAD_US for error in errors_us)
     yield Figure("Scheduler jobs on the right rank", "jobs", right, at_least=2 * JOBS_OF_A_RANK)
     yield Figure("Scheduler jobs: median error", "µs", median(errors_us or [1e9]), at_most=10)
+    yield Figure("Scheduler jobs: largest error", "µs", max(errors_us, default=1e9))

@@ -9,14 +9,10 @@
 #define MAX_NAME_WIDTH 60
 
 static const struct column device_columns[] = {
-	{ "host", CELL_TEXT, NULL },
-	{ "address", CELL_TEXT, NULL },
-	{ "device", CELL_NAME, NULL },
-	{ "mean load", CELL_PERCENT, NULL },
-	{ "peak memory", CELL_BYTES, NULL },
-	{ "of", CELL_BYTES, NULL },
-	{ "mean clock", CELL_MEGAHERTZ, NULL },
-	{ "mean power", CELL_WATTS, NULL },
+	{ "host", CELL_TEXT, NULL },	     { "address", CELL_TEXT, NULL },
+	{ "device", CELL_NAME, NULL },	     { "load", CELL_PERCENT, NULL },
+	{ "peak memory", CELL_BYTES, NULL }, { "of", CELL_BYTES, NULL },
+	{ "clock", CELL_MEGAHERTZ, NULL },   { "power", CELL_WATTS, NULL },
 };
 
 static const char *name_of(const struct device *device)
@@ -41,7 +37,7 @@ void summary_write_devices(const struct profile *profile, FILE *out)
 			  id_cell(levels.memory.peak.is_set ? device->memory_bytes : STORE_NONE),
 			  levels.clock.mean, levels.power.mean);
 	}
-	fputs("\nGPUs, each as a whole, whoever used it\n", out);
+	fputs("\nGPUs, each as a whole, whoever used it (load, clock and power are means)\n", out);
 	table_write_page(table, out);
 	if (devices->len > MAX_ROWS)
 		fprintf(out, "  … and %s more: see rankflame report --table devices\n",

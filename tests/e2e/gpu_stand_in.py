@@ -133,7 +133,8 @@ class Client:
         region = "local0" if self.gpu.driver == "i915" else "vram0"
         memory = (
             f"drm-total-system0:\t4 MiB\ndrm-resident-system0:\t4 MiB\n"
-            f"drm-total-{region}:\t{size // MIB + 7} MiB\ndrm-resident-{region}:\t{size // MIB} MiB\n"
+            f"drm-total-{region}:\t{size // MIB + 7} MiB\n"
+            f"drm-resident-{region}:\t{size // MIB} MiB\n"
         )
         if self.gpu.driver == "i915":
             return (
@@ -173,8 +174,8 @@ class StandInNode:
         self.path = path
         for name in ("bus", "char", "driver", "misc", "dev/shm", "dev/pts", "dev/dri/by-client"):
             (path / name).mkdir(parents=True)
-        plant(path, {name: "" for name in ("log", "dev/null", "dev/zero")})
-        plant(path, {name: "" for name in ("dev/random", "dev/urandom", "misc/pci.ids")})
+        plant(path, dict.fromkeys(("log", "dev/null", "dev/zero"), ""))
+        plant(path, dict.fromkeys(("dev/random", "dev/urandom", "misc/pci.ids"), ""))
         (path / "log").chmod(0o666)
         (path / "dev/ptmx").symlink_to("pts/ptmx")
         self.make_device("kfd", KFD_MAJOR, 0)

@@ -59,6 +59,10 @@ class Steps:
         process = harness.start(*(command or [STEPS]), env=env, stdin=subprocess.PIPE)
         return cls(process.stdin, process.stdout, process)
 
+    @classmethod
+    def through_pipes(cls, orders, answers):
+        return cls(orders.open("w"), answers.open())
+
     def read_answer(self):
         pid, handle = self.answers.readline().split()
         self.pid, self.unnamed = int(pid), f"kernel@{handle}"
@@ -122,7 +126,7 @@ def test_two_ranks_on_pocl_have_their_launches_sizes_and_stacks(out, pocl):
         os.mkfifo(name)
     script = 'exec "$0" <in$OMPI_COMM_WORLD_RANK >out$OMPI_COMM_WORLD_RANK'
     launcher = harness.start(*MPIRUN["openmpi"], "-n", 2, "sh", "-c", script, STEPS, env=pocl)
-    ranks = [Steps(Path(f"in{rank}").open("w"), Path(f"out{rank}").open()) for rank in (0, 1)]
+    ranks = [Steps.through_pipes(Path(f"in{rank}"), Path(f"out{rank}")) for rank in (0, 1)]
     early = [job.take("open", "create 0 brief", "launch 0 3").unnamed for job in ranks]
     recorder = attaching.attach(out, "--pid", launcher.pid)
     for rank, job in enumerate(ranks):

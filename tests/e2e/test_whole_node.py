@@ -112,7 +112,9 @@ def test_a_job_that_only_its_cgroup_names_under_a_low_descriptor_limit(guest, ou
     run_script(
         guest,
         f"""
-        inside() {{ mkdir -p {SLURM_2}/$1; echo $BASHPID >{SLURM_2}/$1/cgroup.procs; exec "${{@:2}}"; }}
+        inside() {{
+            mkdir -p {SLURM_2}/$1; echo $BASHPID >{SLURM_2}/$1/cgroup.procs; exec "${{@:2}}"
+        }}
         inside job_81/step_extern {FIRST} {SECONDS} >>log &
         inside job_812/step_extern {SECOND} {SECONDS} >>log &
         await has_lines 2 log

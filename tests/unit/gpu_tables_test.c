@@ -48,12 +48,11 @@ static void devices_have_means_over_time_and_invent_no_figure(G_GNUC_UNUSED void
 			    "node1,MI210,0000:c1:00.0,1.000000,100.00,11811160064,1700,\n"
 			    "node1,MI210,0000:c1:00.0,10.000000,0.00,1073741824,700,90.500\n"
 			    "node1,,0000:c2:00.0,10.000000,,,0,\n");
-	assert_says(known_summary(""), "  host   address       device  mean load  peak memory      "
-				       "  of  mean clock  mean power\n"
-				       "  node1  0000:c1:00.0  MI210       10.0%     11.0 GiB  "
-				       "64.0 GiB     800 MHz      90.5 W\n"
-				       "  node1  0000:c2:00.0  xe              -            -      "
-				       "   -       0 MHz           -\n");
+	assert_says(
+		known_summary(""),
+		"  host   address       device   load  peak memory        of    clock   power\n"
+		"  node1  0000:c1:00.0  MI210   10.0%     11.0 GiB  64.0 GiB  800 MHz  90.5 W\n"
+		"  node1  0000:c2:00.0  xe          -            -         -    0 MHz       -\n");
 	assert_says(known_run("report --table devices out/data/node2.1.db").err, "knows of no GPU");
 }
 

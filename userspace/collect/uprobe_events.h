@@ -18,7 +18,7 @@ struct uprobe_event;
 
 /* The descriptors must outlive the event. The map gets the cookies, by struct traced_probe. */
 int uprobe_event_define(int tracefs, int program_fd, int cookies_fd, const struct uprobe_set *set,
-			struct uprobe_event **event);
+			struct uprobe_event **defined);
 
 /* The probes stay in that process, and no other, until the result is closed. Or a negative errno.
  */

@@ -32,7 +32,7 @@ static void send_report(struct monitor_report *report, const struct gpu *gpu)
 /* False if the end came first. */
 static bool sleep_until(uint64_t time_ns)
 {
-	g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&lock);
+	g_autoptr(GMutexLocker) locker G_GNUC_UNUSED = g_mutex_locker_new(&lock);
 
 	while (!has_ended && g_cond_wait_until(&ending, &lock, (int64_t)(time_ns / NS_PER_US)))
 		continue;

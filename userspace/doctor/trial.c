@@ -207,8 +207,6 @@ static int set_stage(struct stage *stage, struct error *err)
 	if (!stage->directory)
 		return fail(err, -EIO, "no directory can be made in %s: set TMPDIR to another",
 			    g_get_tmp_dir());
-	if (!*stage->command)
-		return fail(err, -ENOENT, "/proc/self/exe cannot be read: mount /proc");
 	if (stage->subject.output < 0 || stage->recorder.output < 0 ||
 	    pipe2(stage->gate, O_CLOEXEC))
 		return fail(err, -EMFILE, "there are too few descriptors: raise ulimit -n");
@@ -235,8 +233,9 @@ struct trial trial_run(const struct trial_setting *setting, enum trial_way way, 
 {
 	struct stage stage = {
 		.setting = setting,
-		.command = { g_file_read_link("/proc/self/exe", NULL), TRIAL_COMMAND, (char *)task,
-			     (char *)subject },
+		.command = { g_file_read_link("/proc/self/exe", NULL)
+				     ?: g_strdup(program_invocation_name),
+			     TRIAL_COMMAND, (char *)task, (char *)subject },
 		.gate = { -1, -1 },
 		.deadline_ns = now_ns() + PATIENCE_S * NS_PER_S,
 		.subject.output = memfd_create("subject", MFD_CLOEXEC),

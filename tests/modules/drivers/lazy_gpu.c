@@ -79,19 +79,19 @@ static void driver_close(struct client *client)
 {
 }
 
-static int driver_submit(struct client *client, const struct stand_in_job *job)
+static int driver_submit(struct client *client, const struct stand_in_job *asked)
 {
 	struct request *request = kzalloc(sizeof(*request), GFP_KERNEL);
 
 	if (!request)
 		return -ENOMEM;
 	atomic_inc(&requests);
-	batch_init(&request->batch, &request->fence, &fence_operations, client, job);
+	batch_init(&request->batch, &request->fence, &fence_operations, client, asked);
 	INIT_DELAYED_WORK(&request->retirement, retire);
 	point_anywhere(request->rest_of_i915_request, DRIVER_STRUCTURE_WORDS);
 	if (i915_request_engine)
-		PLANT(request, i915_request_engine, void *, engines[job->ring]);
-	if (!(job->flags & JOB_DRIVERS_OWN))
+		PLANT(request, i915_request_engine, void *, engines[asked->ring]);
+	if (!(asked->flags & JOB_DRIVERS_OWN))
 		fire(&events[QUEUE], request, 0);
 	fire(&events[ADD], request, 0);
 	hand_to_ring(&request->batch);

@@ -58,7 +58,7 @@ struct batch {
 /* The module defines these. driver_complete() runs in the interrupt. */
 static int driver_open(struct client *client);
 static void driver_close(struct client *client);
-static int driver_submit(struct client *client, const struct stand_in_job *job);
+static int driver_submit(struct client *client, const struct stand_in_job *asked);
 static void driver_complete(struct batch *batch);
 
 static struct gpu gpus[GPUS];

@@ -89,8 +89,8 @@ static int answer_tiles(unsigned int gpu, struct tiles *tiles)
 
 static void copy_field(char *field, __kernel_size_t *room, const char *text)
 {
-	if (field)
-		memcpy(field, text, *room < strlen(text) ? *room : strlen(text));
+	for (size_t i = 0; field && i < *room && text[i]; i++)
+		field[i] = text[i];
 	*room = strlen(text);
 }
 

@@ -434,6 +434,16 @@ def test_probes_that_can_no_longer_be_trusted_are_reported(out, work, step, word
     detach(out, recorder)
 
 
+@root
+def test_a_process_under_valgrind_is_left_alone(out):
+    job = Steps.start("valgrind", "-q", "--tool=none", STEPS).take("open", "create 0 brief")
+    recorder = attaching.attach(out, "--pid", job.pid)
+    wait_for(lambda: "Valgrind" in harness.rankflame("report", out, status=None).stdout)
+    job.take("launch 0 3")
+    assert "under Valgrind are unseen" in summary(detach(out, recorder))
+    assert finish(job.process).stderr == ""
+
+
 def in_guest(guest, script):
     """In script, `take` gives steps to the target, which is $job, and waits for their answers."""
     prelude = """
@@ -498,10 +508,12 @@ def test_the_next_recording_removes_what_a_killed_one_left_defined(guest, work):
         wait $recorder || true
         breakpoints $job 0
         await test ! -e /proc/$collector
+        umount /sys/kernel/tracing
         attach -o out -F 19 --pid $job
         breakpoints $job $PROBES >/dev/null
         take "create 0 brief" "launch 0 3"
         detach
+        mount -t tracefs none /sys/kernel/tracing
         defined
     """
     assert in_guest(guest, script) == ["0", "0"]

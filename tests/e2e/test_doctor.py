@@ -146,7 +146,9 @@ def test_a_module_for_another_kernel_is_named_with_both_releases(guest, work):
     if guest.release == os.uname().release:
         pytest.skip("this machine runs the guest's kernel")
     releases = f"{re.escape(guest.release)}, .* {re.escape(os.uname().release)}"
-    assert_parts(doctor(), {"Kernel module": f"fails: {work}/rankflame.ko .*{releases}: .*make -C"})
+    words = f"{work}/rankflame.ko .*{releases}: .*make -C"
+    assert_parts(doctor("--module", work / "rankflame.ko"), {"Kernel module": f"fails: {words}"})
+    assert re.search(words, doctor()["Kernel module"])
 
 
 def test_drivers_and_the_module_on_other_kernels(guest, work):

@@ -53,7 +53,7 @@ static void a_job_starts_when_the_one_before_it_on_its_ring_ends(G_GNUC_UNUSED v
 static void no_time_is_given_after_an_unseen_job_or_a_lost_event(G_GNUC_UNUSED void **state)
 {
 	struct job_joiner *joiner = job_joiner_new(tell, true);
-	struct told first = { 0 }, second = { 0 }, third = { 0 };
+	struct told first = { 0 }, second = { 0 }, third = { 0 }, fourth = { 0 };
 
 	submit(joiner, 10, 1, &first);
 	ADD(joiner, 11, 1, .kind = DRIVER_RUN, .jobs_on_ring = 2);
@@ -64,7 +64,13 @@ static void no_time_is_given_after_an_unseen_job_or_a_lost_event(G_GNUC_UNUSED v
 	submit(joiner, 40, 3, &third);
 	ADD(joiner, 41, 3, .kind = DRIVER_RUN, .jobs_on_ring = 1);
 	ADD(joiner, 50, 3, .kind = DRIVER_DONE, .lost_events = 1);
+	assert_true(job_joiner_submit(joiner, &(struct driver_event){ 60, 5, .lost_events = 1 },
+				      false, &fourth));
+	ADD(joiner, 61, 5, .kind = DRIVER_RUN, .jobs_on_ring = 2, .lost_events = 1);
+	ADD(joiner, 90, 4, .kind = DRIVER_DONE, .lost_events = 1);
+	ADD(joiner, 95, 5, .kind = DRIVER_DONE, .lost_events = 1);
 	job_joiner_free(joiner);
+	assert_int_equal(fourth.outcome.fate, JOB_IN_DOUBT);
 	assert_int_equal(first.outcome.fate, JOB_IN_DOUBT);
 	assert_ran(second, 20, 30);
 	assert_int_equal(third.outcome.fate, JOB_IN_DOUBT);

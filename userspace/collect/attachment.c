@@ -97,6 +97,8 @@ static char *greet(const struct census *census, const struct collector_options *
 			text, "%s in ",
 			format_counted(census->recorded_rank_count, "rank", "ranks").text);
 	g_string_append(text, format_counted(census->recorded, "process", "processes").text);
+	if (options->ranks && !census->rank_count)
+		g_string_append(text, " (--ranks takes only ranks, and there is none yet)");
 	if (options->duration_ns)
 		g_string_append_printf(text, ", for %s", format_time(options->duration_ns).text);
 	else if (options->scope->kind != SCOPE_ALL)

@@ -258,7 +258,10 @@ static void close_source(struct source *base)
 	struct device_source *source = (struct device_source *)base;
 
 	if (source->stopped_ns) {
-		take_reports_until(source, source->stopped_ns + END_PATIENCE_NS);
+		/* Reading the last names may have taken all that time, with the monitor's socket
+		 * full. */
+		take_reports_until(source, MAX(source->stopped_ns + END_PATIENCE_NS,
+					       now_ns() + END_PATIENCE_NS / 3));
 		device_uses_account(source->uses, true);
 		note_what_is_missing(source);
 	}

@@ -1,6 +1,7 @@
 #include "collect/job_joiner.h"
 
 #include <glib.h>
+#include <string.h>
 
 #define RING_SLOTS 4096
 #define XE_MARKS_MAX 4096
@@ -144,8 +145,12 @@ static struct job *find_or_add_job(struct job_joiner *joiner, const struct drive
 static void note_losses(struct job_joiner *joiner, const struct driver_event *event)
 {
 	/* Two CPUs may have read the total in the other order than the clock. */
-	if ((int32_t)(event->lost_events - joiner->lost_events) > 0)
-		joiner->lost_events = event->lost_events;
+	if ((int32_t)(event->lost_events - joiner->lost_events) <= 0)
+		return;
+	joiner->lost_events = event->lost_events;
+	/* Any ring may now hold a job that was not seen. */
+	joiner->was_busy = true;
+	memset(joiner->has_seen_ring, 0, sizeof(joiner->has_seen_ring));
 }
 
 static struct driver_event *take_xe_mark(struct job_joiner *joiner, uint32_t thread)

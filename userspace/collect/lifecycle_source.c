@@ -14,6 +14,7 @@
 #include "events.h"
 #include "lifecycle.skel.h"
 #include "process/cgroup.h"
+#include "process/description.h"
 #include "process/procfs.h"
 
 struct lifecycle_source {
@@ -33,6 +34,10 @@ static void handle_exec(struct processes *processes, const struct exec_event *ev
 		text_split_at_nuls(text + event->path_size, event->arguments_size);
 	g_auto(GStrv) environment = text_split_at_nuls(
 		text + event->path_size + event->arguments_size, event->environment_size);
+
+	if (processes->owners)
+		description_add_job_of_cgroup(event->header.pid, &environment);
+
 	struct exec exec = { .time_ns = event->header.time_ns,
 			     .pid = event->header.pid,
 			     .parent_pid = event->parent_pid,

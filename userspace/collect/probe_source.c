@@ -29,6 +29,7 @@ struct image {
 	unsigned int libraries_unplaced;
 	uint64_t unprobed_since_ns, longest_gap_ns;
 	bool is_admitted, has_launched, is_given_up, had_no_main_thread;
+	bool must_not_be_probed;
 	uint64_t lost_launches_seen;
 };
 
@@ -102,6 +103,9 @@ static const char *refusal_text(int code)
 		       "raise ulimit -Hn";
 	if (code == -EACCES || code == -EPERM)
 		return "without uprobe_multi the kernel gives uprobes only to root; use sudo";
+	if (code == -EROFS)
+		return "without uprobe_multi they need tracefs, which is read-only here; remount "
+		       "it";
 	if (code == -ENOENT || code == -ENODEV)
 		return "the kernel has neither uprobe_multi nor tracefs with uprobe events";
 	return g_strerror(-code);
@@ -210,6 +214,14 @@ static void look_at_mappings(struct probe_source *source, struct image *image,
 		if (probed_runtime_of(mapping->binary))
 			add_library(source, image, mapping);
 	}
+	if (image->probed && !image->must_not_be_probed && code_translator_in(space)) {
+		image->must_not_be_probed = image->is_given_up = true;
+		recording_note(
+			source->recording,
+			"Any kernel launches of a process under %s are unseen, since a probe "
+			"would end it.",
+			code_translator_in(space));
+	}
 	for (size_t i = 0; image->probed && i < space->mappings->len; i++)
 		if (address_space_at(space, i)->serial > callers_after)
 			add_caller(source, image, address_space_at(space, i)->binary);
@@ -259,7 +271,7 @@ static void place_what_is_surveyed(struct probe_source *source, struct image *im
 {
 	if (!image->waiting || !image->waiting->len)
 		return;
-	if (!admit(source, image)) {
+	if (image->must_not_be_probed || !admit(source, image)) {
 		g_ptr_array_set_size(image->waiting, 0);
 		return;
 	}
@@ -385,12 +397,13 @@ static void check_probes(struct probe_source *source, struct image *image)
 			       "the kernel may drop its probes, and its launches go unseen.");
 
 	/* If it were mapped again, the breakpoints would fall into the middle of its new code. */
-	for (guint i = 0; i < image->probed->len && !image->is_given_up; i++) {
+	for (guint i = 0; i < image->probed->len && !image->must_not_be_probed; i++) {
 		const struct probed_file *file = image->probed->pdata[i];
 
 		if (!binary_was_overwritten(file->binary))
 			continue;
 		give_up(source, image, file, "it was written over; install by renaming");
+		image->must_not_be_probed = true;
 		image->libraries_unplaced++;
 		image->stream.watched_ns = UINT64_MAX;
 		uprobes_remove(source->program.uprobes, image->process);

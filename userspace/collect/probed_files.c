@@ -185,3 +185,27 @@ void probed_file_unref(struct probed_file *file)
 {
 	g_rc_box_release_full(file, clear_file);
 }
+
+const char *code_translator_in(const struct address_space *space)
+{
+	static const struct {
+		const char *pattern, *name;
+	} translators[] = {
+		{ "*-amd64-linux*", "Valgrind" },
+		{ "vgpreload_*", "Valgrind" },
+		{ "pinbin*", "Pin" },
+		{ "libpinvm*", "Pin" },
+		{ "libdynamorio*", "DynamoRIO" },
+		{ "qemu-x86_64*", "QEMU" },
+		{ "librrpreload*", "rr" },
+	};
+
+	for (size_t i = 0; i < space->mappings->len; i++) {
+		const char *slash = strrchr(address_space_at(space, i)->binary->path, '/');
+
+		for (size_t j = 0; slash && j < G_N_ELEMENTS(translators); j++)
+			if (g_pattern_match_simple(translators[j].pattern, slash + 1))
+				return translators[j].name;
+	}
+	return NULL;
+}

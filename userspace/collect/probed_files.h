@@ -9,6 +9,7 @@
 #include "collect/binaries.h"
 #include "collect/probed_runtime.h"
 #include "collect/uprobe_set.h"
+#include "process/address_space.h"
 
 struct probed_file {
 	struct binary *binary;
@@ -29,3 +30,9 @@ const struct probed_runtime *probed_runtime_at(unsigned int index);
 struct probed_file *probed_file_get(GHashTable *files, struct binary *binary);
 struct probed_file *probed_file_ref(struct probed_file *file);
 void probed_file_unref(struct probed_file *file);
+
+/*
+ * The name of a tool in this space that runs a copy of the program's code, or NULL. It would copy a
+ * probe's breakpoint too, and the process would die of that.
+ */
+const char *code_translator_in(const struct address_space *space);

@@ -13,14 +13,14 @@
 #include "base/cleanup.h"
 
 /* Its path under debugfs is never tried: that would mount it for everyone. */
-static int open_mounted(void)
+static int open_mounted(const char *mode)
 {
 	FILE *mounts = setmntent("/proc/self/mounts", "re");
 	const struct mntent *mount;
 	int root = -1;
 
 	while (mounts && root < 0 && (mount = getmntent(mounts)))
-		if (strcmp(mount->mnt_type, "tracefs") == 0)
+		if (strcmp(mount->mnt_type, "tracefs") == 0 && hasmntopt(mount, mode))
 			root = open(mount->mnt_dir, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
 	if (mounts)
 		endmntent(mounts);
@@ -34,20 +34,22 @@ static int mount_unseen(void)
 	if (context < 0 || syscall(SYS_fsconfig, context, FSCONFIG_CMD_CREATE, NULL, NULL, 0))
 		return -errno;
 
-	int root = syscall(SYS_fsmount, context, FSMOUNT_CLOEXEC, MOUNT_ATTR_RDONLY);
+	int root = syscall(SYS_fsmount, context, FSMOUNT_CLOEXEC, 0);
 
 	return root < 0 ? -errno : root;
 }
 
 int tracefs_open(struct error *err)
 {
-	int root = open_mounted();
+	int root = open_mounted(MNTOPT_RW), code = 0;
 
-	if (root < 0 && (root = mount_unseen()) < 0)
-		return fail(err, root,
+	if (root < 0)
+		root = code = mount_unseen();
+	if (root < 0 && (root = open_mounted(MNTOPT_RO)) < 0)
+		return fail(err, code,
 			    "tracefs can be neither read nor mounted (%s): mount it at "
 			    "/sys/kernel/tracing, and record as root",
-			    strerror(-root));
+			    strerror(-code));
 	return root;
 }
 

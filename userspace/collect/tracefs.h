@@ -5,7 +5,7 @@
 
 #include "base/error.h"
 
-/* Its root, or a negative errno. Where it is not mounted, it gets a mount that nobody else sees. */
+/* Its root, or a negative errno. Without a writable mount, it gets one that nobody else sees. */
 int tracefs_open(struct error *err);
 
 /* The event's format file, for g_free(), or NULL with errno set. */

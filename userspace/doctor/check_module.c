@@ -52,19 +52,19 @@ static char *find_built_module(void)
 }
 
 /* False if the file is fit for this kernel. */
-static bool fault_file(struct checkup *checkup, const char *path)
+static bool fault_file(struct checkup *checkup, const char *path, enum verdict_on_part verdict)
 {
 	g_autofree char *release = release_of(path, checkup->setting.user);
 	struct utsname running;
 
 	uname(&running);
 	if (!release)
-		checkup_add(checkup, NAME, PART_FAILS,
+		checkup_add(checkup, NAME, verdict,
 			    "%s cannot be read as an uncompressed kernel module: in rankflame's "
 			    "sources, run '%s'",
 			    path, KERNEL_MODULE_BUILD_COMMAND);
 	else if (strcmp(release, running.release) != 0)
-		checkup_add(checkup, NAME, PART_FAILS,
+		checkup_add(checkup, NAME, verdict,
 			    "%s was built for Linux %s, and this node runs %s: install its headers "
 			    "and, in rankflame's sources, run '%s'",
 			    path, release, running.release, KERNEL_MODULE_BUILD_COMMAND);
@@ -83,8 +83,9 @@ void check_module(struct checkup *checkup)
 	g_autofree char *built = checkup->module_file ? g_strdup(checkup->module_file)
 				 : fd == -ENOENT      ? find_built_module()
 						      : NULL;
+	bool matters = is_wanted || checkup->module_file;
 
-	if (built && fault_file(checkup, built))
+	if (built && fault_file(checkup, built, matters ? PART_FAILS : PART_ABSENT))
 		return;
 	if (fd >= 0)
 		checkup_add(checkup, NAME, PART_WORKS, "it is loaded, and %s",

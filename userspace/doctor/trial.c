@@ -247,6 +247,8 @@ struct trial trial_run(const struct trial_setting *setting, enum trial_way way, 
 	sigemptyset(&stage.stops);
 	sigaddset(&stage.stops, SIGINT);
 	sigaddset(&stage.stops, SIGTERM);
+	sigaddset(&stage.stops, SIGHUP);
+	sigaddset(&stage.stops, SIGQUIT);
 	sigprocmask(SIG_BLOCK, &stage.stops, &stage.usual_mask);
 	signal(SIGCHLD, SIG_DFL);
 	if (!set_stage(&stage, &trial.trouble) && !play(&stage, way, &trial.trouble))

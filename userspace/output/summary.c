@@ -41,6 +41,8 @@ static void write_no_samples(const struct profile *profile, FILE *out)
 	fputc('\n', out);
 	if (profile->lost_samples)
 		print_paragraph(out, 0, "There are no samples: all were lost.");
+	else if (!profile->ranks->len)
+		print_paragraph(out, 0, "There are no samples: no process was recorded.");
 	else if (profile->is_attached)
 		print_paragraph(
 			out, 0,

@@ -178,6 +178,16 @@ static int read_allowed(pid_t pid, GPtrArray *allowed)
 	return 0;
 }
 
+void description_add_job_of_cgroup(pid_t pid, char ***environment)
+{
+	g_autofree char *cgroups =
+		launcher_read_job(*environment) ? NULL : read_text(pid, "cgroup");
+	g_autofree char *job = cgroups ? description_parse_job(cgroups) : NULL;
+
+	if (job)
+		*environment = g_environ_setenv(*environment, "SLURM_JOB_ID", job, true);
+}
+
 int description_read_environment(pid_t pid, char ***environment)
 {
 	GPtrArray *allowed = g_ptr_array_new();
@@ -188,14 +198,7 @@ int description_read_environment(pid_t pid, char ***environment)
 		code = read_allowed(description_memory_id(pid), allowed);
 	g_ptr_array_add(allowed, NULL);
 	*environment = (char **)g_ptr_array_free(allowed, false);
-	if (launcher_read_job(*environment))
-		return code;
-
-	g_autofree char *cgroups = read_text(pid, "cgroup");
-	g_autofree char *job = cgroups ? description_parse_job(cgroups) : NULL;
-
-	if (job)
-		*environment = g_environ_setenv(*environment, "SLURM_JOB_ID", job, true);
+	description_add_job_of_cgroup(pid, environment);
 	return code;
 }
 

@@ -31,6 +31,9 @@ bool description_read_owner(pid_t pid, struct identity *owner);
 /* The Slurm job that the text of /proc/PID/cgroup names, for g_free(), or NULL. */
 char *description_parse_job(const char *cgroups);
 
+/* Unless the variables name a job, adds one for the job that the process's cgroup names. */
+void description_add_job_of_cgroup(pid_t pid, char ***environment);
+
 /*
  * The allow-listed variables, for g_strfreev(). A job that only the cgroup names is given as if
  * Slurm had set its variable. Returns a negative errno if they cannot be read.

@@ -41,9 +41,13 @@ void scope_search_free(struct scope_search *search)
 static bool is_in_job(pid_t pid, const char *job)
 {
 	g_auto(GStrv) environment = NULL;
+	g_auto(GStrv) variables = launcher_job_variables(job);
 
 	description_read_environment(pid, &environment);
-	return !g_strcmp0(launcher_read_job(environment), job);
+	for (char **variable = variables; *variable; variable++)
+		if (g_strv_contains((const char *const *)environment, *variable))
+			return true;
+	return false;
 }
 
 static bool is_member(const struct scope_search *search, pid_t pid,

@@ -24,7 +24,9 @@ LIBS := -l:libopcodes.a -l:libbfd.a $(SFRAME) -l:libiberty.a -Wl,--as-needed \
 	$(shell $(PKG_CONFIG) --libs $(PACKAGES) 2>/dev/null) -pthread -ldl -lm
 
 AGENT_SOURCES := $(wildcard userspace/agent/*.c)
-CORE_SOURCES := $(filter-out $(AGENT_SOURCES) userspace/cli/main.c,$(wildcard userspace/*/*.c))
+HEAP_SOURCES := $(wildcard userspace/heap/*.c) $(addprefix userspace/agent/,blocks.c channel.c lock.c walk.c)
+CORE_SOURCES := $(filter-out $(AGENT_SOURCES) $(HEAP_SOURCES) userspace/cli/main.c, \
+	$(wildcard userspace/*/*.c))
 BPF_SOURCES := $(wildcard bpf/*.bpf.c)
 SKELETONS := $(BPF_SOURCES:bpf/%.bpf.c=$(BUILD)/generated/%.skel.h)
 # Scripts and styles that outputs carry, as the bytes of a C initialiser.
@@ -34,13 +36,14 @@ GENERATED := $(SKELETONS) $(ASSETS)
 
 PROGRAM := $(BUILD)/rankflame
 AGENT := $(BUILD)/librankflame-agent.so
+HEAP_AGENT := $(BUILD)/librankflame-heap.so
 CORE := $(BUILD)/core.a
 
 .PHONY: all clean install demo check check-full bench prerequisites
 .DELETE_ON_ERROR:
 .SECONDARY:
 
-all: $(PROGRAM) $(AGENT)
+all: $(PROGRAM) $(AGENT) $(HEAP_AGENT)
 
 prerequisites:
 	@$(PKG_CONFIG) --exists $(PACKAGES) && command -v $(CLANG) $(BPFTOOL) >/dev/null || \
@@ -52,8 +55,10 @@ $(PROGRAM): $(BUILD)/obj/userspace/cli/main.o $(CORE)
 $(CORE): $(CORE_SOURCES:%.c=$(BUILD)/obj/%.o)
 	rm -f $@ && $(AR) rcs $@ $^
 
-# The agent lives in other people's processes: libc alone, and never unloaded.
+# The agents live in other people's processes: libc alone, and never unloaded.
 $(AGENT): $(AGENT_SOURCES:%.c=$(BUILD)/pic/%.o)
+$(HEAP_AGENT): $(HEAP_SOURCES:%.c=$(BUILD)/pic/preloaded/%.o)
+$(AGENT) $(HEAP_AGENT):
 	$(CC) $(CFLAGS) $(LDFLAGS) -shared -Wl,-z,nodelete,-z,now,-z,defs -o $@ $^ -pthread -ldl
 
 $(BUILD)/obj/%.o: %.c | $(GENERATED) prerequisites
@@ -63,6 +68,12 @@ $(BUILD)/obj/%.o: %.c | $(GENERATED) prerequisites
 $(BUILD)/pic/%.o: %.c | prerequisites
 	@mkdir -p $(@D)
 	$(CC) $(C_FLAGS) $(CFLAGS) -fPIC -fvisibility=hidden -MD -MP -c -o $@ $<
+
+# Any other kind of thread-local variable may call malloc().
+$(BUILD)/pic/preloaded/%.o: %.c | prerequisites
+	@mkdir -p $(@D)
+	$(CC) $(C_FLAGS) $(CFLAGS) -fPIC -fvisibility=hidden -ftls-model=initial-exec -fno-builtin-malloc \
+		-MD -MP -c -o $@ $<
 
 $(BUILD)/bpf/%.bpf.o: bpf/%.bpf.c | prerequisites
 	@mkdir -p $(@D)
@@ -80,7 +91,7 @@ $(BUILD)/generated/%.inc: userspace/output/viewer/%
 
 install: all
 	install -D -m 755 $(PROGRAM) $(DESTDIR)$(PREFIX)/bin/rankflame
-	install -D -m 644 $(AGENT) $(DESTDIR)$(PREFIX)/lib/rankflame/$(notdir $(AGENT))
+	install -D -m 644 -t $(DESTDIR)$(PREFIX)/lib/rankflame $(AGENT) $(HEAP_AGENT)
 
 clean:
 	rm -rf $(BUILD)

@@ -8,19 +8,12 @@
  */
 #include <asm-generic/errno.h>
 
-#include "driver_events.h"
-#include "stack_event.h"
+#include "driver_buffers.h"
+#include "driver_event.h"
 
 char LICENSE[] SEC("license") = "GPL";
 
-/* Returning 0 would hide the event from perf, for everyone. */
-#define PASS_ON 1
 #define CONTEXT_SLOTS 65536
-#define DRM_IOCTL_TYPE 'd'
-#define MINOR_BITS 20
-/* x86-64 */
-#define IOCTL_CALL 16
-#define IOCTL_CALL_32 54
 /* The flags of xe's own queues and of those that bind memory have moved, within these bits. */
 #define XE_QUEUE_NOT_OF_USER 0x1f
 
@@ -29,41 +22,6 @@ struct dma_fence {
 	__u64 context, seqno;
 	int error;
 } RELOCATED;
-
-struct inode {
-	__u32 i_rdev;
-} RELOCATED;
-
-struct file {
-	struct inode *f_inode;
-} RELOCATED;
-
-struct fdtable {
-	unsigned int max_fds;
-	struct file **fd;
-} RELOCATED;
-
-struct files_struct {
-	struct fdtable *fdt;
-} RELOCATED;
-
-struct task_struct___with_files {
-	struct files_struct *files;
-} RELOCATED;
-
-const volatile struct field_place places[SIDE_COUNT][FIELD_COUNT];
-
-struct {
-	__uint(type, BPF_MAP_TYPE_RINGBUF);
-	__uint(max_entries, DRIVER_RING_BYTES);
-} driver_ring SEC(".maps");
-
-struct {
-	__uint(type, BPF_MAP_TYPE_ARRAY);
-	__uint(max_entries, 1);
-	__type(key, __u32);
-	__type(value, struct driver_losses);
-} driver_losses SEC(".maps");
 
 /* Most fences belong to no job. This lets a few of those through, but can neither fill nor leak. */
 struct job_contexts {
@@ -84,27 +42,6 @@ struct {
 	__type(key, __u32);
 	__type(value, struct driver_submission);
 } submissions SEC(".maps");
-
-static __always_inline void *only_value(void *map)
-{
-	__u32 zero = 0;
-
-	return bpf_map_lookup_elem(map, &zero);
-}
-
-static __always_inline bool has_field(enum driver_side side, enum driver_field field)
-{
-	return places[side][field].size;
-}
-
-static __always_inline __u64 number(void *record, enum driver_side side, enum driver_field field)
-{
-	__u64 value = 0;
-
-	bpf_probe_read_kernel(&value, at_most(places[side][field].size, sizeof(value)),
-			      (char *)record + places[side][field].offset);
-	return value;
-}
 
 static __always_inline void read_name(char *name, void *record, enum driver_side side,
 				      enum driver_field field)
@@ -151,64 +88,14 @@ static __always_inline __u64 watch(__u64 fence)
 	return fence;
 }
 
-static __always_inline struct driver_event new_event(enum driver_event_kind kind, __u64 fence)
-{
-	const struct driver_losses *losses = only_value(&driver_losses);
-
-	return (struct driver_event){ .time_ns = bpf_ktime_get_ns(),
-				      .fence = fence,
-				      .thread = bpf_get_current_pid_tgid(),
-				      .lost_events = losses ? losses->events : 0,
-				      .kind = kind };
-}
-
-static __always_inline int send(struct driver_event event)
-{
-	struct driver_losses *losses = only_value(&driver_losses);
-	bool is_urgent = bpf_ringbuf_query(&driver_ring, BPF_RB_AVAIL_DATA) > DRIVER_RING_BYTES / 4;
-
-	if (bpf_ringbuf_output(&driver_ring, &event, sizeof(event),
-			       is_urgent ? BPF_RB_FORCE_WAKEUP : BPF_RB_NO_WAKEUP) &&
-	    losses)
-		__sync_fetch_and_add(&losses->events, 1);
-	return PASS_ON;
-}
-
-/*
- * The device of the DRM ioctl that this thread is in, or 0. What a driver submits anywhere else,
- * as in a page fault, an exit or a call to /dev/kfd, is its own.
- */
-__noinline int device_of_ioctl(void)
-{
-	struct pt_regs registers;
-
-	if (!read_saved_registers(&registers))
-		return 0;
-
-	/* x86-64 */
-	bool is_narrow = is_32_bit(&registers);
-	__u32 fd = is_narrow ? registers.rbx : registers.rdi;
-	__u32 command = is_narrow ? registers.rcx : registers.rsi;
-	struct fdtable *table =
-		BPF_CORE_READ((struct task_struct___with_files *)current_task(), files, fdt);
-	struct file *file = NULL;
-
-	if (registers.orig_rax != (is_narrow ? IOCTL_CALL_32 : IOCTL_CALL) ||
-	    (__u8)(command >> 8) != DRM_IOCTL_TYPE || fd >= BPF_CORE_READ(table, max_fds))
-		return 0;
-	bpf_probe_read_kernel(&file, sizeof(file), BPF_CORE_READ(table, fd) + fd);
-	return BPF_CORE_READ(file, f_inode, i_rdev);
-}
-
 __noinline int fill_submission(__u64 kind, __u64 fence, __u64 device)
 {
 	struct driver_submission *submission = only_value(&submissions);
 
 	if (submission)
-		*submission =
-			(struct driver_submission){ .event = new_event(kind, watch(fence)),
-						    .major = (__u32)device >> MINOR_BITS,
-						    .minor = device & ((1 << MINOR_BITS) - 1) };
+		*submission = (struct driver_submission){ .event = new_event(kind, watch(fence)),
+							  .major = kernel_major(device),
+							  .minor = kernel_minor(device) };
 	return 0;
 }
 

@@ -51,6 +51,8 @@ struct signal_struct {
 	atomic_t live;
 	int group_exit_code;
 	unsigned int flags;
+	unsigned long maxrss;
+	struct mm_struct *oom_mm;
 } RELOCATED;
 
 /* x86-64 */

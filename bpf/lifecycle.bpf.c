@@ -111,6 +111,7 @@ static __always_inline bool add_target(struct task_struct *task, const struct ev
 	__u32 tgid = BPF_CORE_READ(task, tgid);
 	struct target target = { .epoch = header->time_ns,
 				 .pid = header->pid,
+				 .earlier_peak = BPF_CORE_READ(task, signal, maxrss),
 				 .in_namespace = BPF_CORE_READ(task, thread_pid, level) != 0 };
 
 	if (!bpf_map_update_elem(&targets, &tgid, &target, BPF_ANY))

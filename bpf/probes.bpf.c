@@ -61,14 +61,6 @@ struct probed {
 	struct probe_losses *losses;
 };
 
-static __always_inline __u64 user_word(__u64 address)
-{
-	__u64 word = 0;
-
-	bpf_probe_read_user(&word, sizeof(word), (void *)address);
-	return word;
-}
-
 /* Linux 5.10 takes no variable index into the stack. */
 static __always_inline __u64 role_argument(const struct call *call)
 {

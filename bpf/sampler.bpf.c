@@ -55,13 +55,6 @@ static __always_inline void count_lost_sample(__u32 pid)
 		__sync_fetch_and_add(&lost_samples_of_others, 1);
 }
 
-static __always_inline bool is_left_out(const struct target *target)
-{
-	const struct target_space *known = bpf_map_lookup_elem(&spaces, &target->pid);
-
-	return known && known->is_left_out && known->epoch == target->epoch;
-}
-
 SEC("perf_event")
 int on_sample(struct bpf_perf_event_data *context)
 {

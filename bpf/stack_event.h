@@ -77,7 +77,8 @@ __noinline int send_slice(__u64 offset, __u64 epoch)
 	__u64 start = (walk->state.registers[UNWIND_RSP] - STACK_RED_ZONE) & -STACK_PAGE_SIZE;
 	__u64 pages = count_stack_pages(start);
 
-	if (!slice_is_affordable(pages, *budget, bpf_ringbuf_query(ring, BPF_RB_AVAIL_DATA)))
+	if (!slice_is_affordable(pages, *budget - walk->slice_pages_spared,
+				 bpf_ringbuf_query(ring, BPF_RB_AVAIL_DATA)))
 		return 0;
 	__sync_fetch_and_add(budget, -pages);
 	for (__u64 i = 0; i < STACK_SLICE_PAGES && i < opaque(pages); i++)
@@ -95,19 +96,19 @@ __noinline int send_slice(__u64 offset, __u64 epoch)
 	return sizeof(*slice);
 }
 
+/* Waking the collector doubles a sample's cost, so most wait for its timer. */
+static __always_inline bool ring_is_filling(void *ring)
+{
+	return bpf_ringbuf_query(ring, BPF_RB_AVAIL_DATA) > SAMPLE_RING_BYTES / 4;
+}
+
 static __always_inline bool send_to_ring(void *event, __u64 size, bool has_slice)
 {
 	void *ring = current_ring();
 
-	if (!ring)
-		return false;
-
-	/* Waking the collector doubles a sample's cost, so most wait for its timer. */
-	bool is_urgent =
-		has_slice || bpf_ringbuf_query(ring, BPF_RB_AVAIL_DATA) > SAMPLE_RING_BYTES / 4;
-
-	return !bpf_ringbuf_output(ring, event, size,
-				   is_urgent ? BPF_RB_FORCE_WAKEUP : BPF_RB_NO_WAKEUP);
+	return ring && !bpf_ringbuf_output(ring, event, size,
+					   has_slice || ring_is_filling(ring) ? BPF_RB_FORCE_WAKEUP
+									      : BPF_RB_NO_WAKEUP);
 }
 
 /* size is that of what follows the event. False if there was no room. */
@@ -187,7 +188,7 @@ static __always_inline bool send_without_stack(const struct target *target, enum
 	begin_event(event, kind, target);
 	event->end = STACK_WALKER_BUSY;
 	bpf_probe_read_kernel(event + 1, size, detail);
-	bpf_ringbuf_submit(event, BPF_RB_NO_WAKEUP);
+	bpf_ringbuf_submit(event, ring_is_filling(ring) ? BPF_RB_FORCE_WAKEUP : BPF_RB_NO_WAKEUP);
 	return true;
 }
 
@@ -198,13 +199,10 @@ static __always_inline bool claim_walk(struct walk *walk)
 	return *(volatile __u64 *)&walk->users == 1;
 }
 
-/*
- * For a tracepoint or probe that runs in a thread of target. size is a constant of at most
- * STACK_EVENT_DETAIL_BYTES. The stack begins where the thread entered the kernel, which for a
- * uprobe is the probed instruction. False if there was no room: the caller counts the loss.
- */
-static __always_inline bool send_stack_event(const struct target *target, enum event_kind kind,
-					     const void *detail, const __u32 size)
+/* As send_stack_event(), but it gets no slice unless the budget has that many pages more. */
+static __always_inline bool send_stack_event_sparing(const struct target *target,
+						     enum event_kind kind, const void *detail,
+						     const __u32 size, __s64 slice_pages_spared)
 {
 	struct walk *walk = current_walk();
 	bool was_sent;
@@ -212,6 +210,7 @@ static __always_inline bool send_stack_event(const struct target *target, enum e
 	if (!walk)
 		return false;
 	if (claim_walk(walk)) {
+		walk->slice_pages_spared = slice_pages_spared;
 		begin_event(&walk->event, kind, target);
 		walk->event.end = finish_walk(walk, target, start_walk_from_probe());
 
@@ -225,4 +224,15 @@ static __always_inline bool send_stack_event(const struct target *target, enum e
 	}
 	__sync_fetch_and_add(&walk->users, -1);
 	return was_sent;
+}
+
+/*
+ * For a tracepoint or probe that runs in a thread of target. size is a constant of at most
+ * STACK_EVENT_DETAIL_BYTES. The stack begins where the thread entered the kernel, which for a
+ * uprobe is the probed instruction. False if there was no room: the caller counts the loss.
+ */
+static __always_inline bool send_stack_event(const struct target *target, enum event_kind kind,
+					     const void *detail, const __u32 size)
+{
+	return send_stack_event_sparing(target, kind, detail, size, 0);
 }

@@ -29,10 +29,18 @@ struct {
 	__type(value, struct target_space);
 } spaces SEC(".maps");
 
+static __always_inline bool is_left_out(const struct target *target)
+{
+	const struct target_space *known = bpf_map_lookup_elem(&spaces, &target->pid);
+
+	return known && known->is_left_out && known->epoch == target->epoch;
+}
+
 #define WALK_TRAILER_BYTES (STACK_MAX_KERNEL_FRAMES * sizeof(__u64) + sizeof(struct sample_slice))
 
 struct walk {
 	__u64 users;
+	__s64 slice_pages_spared; /* of the budget, for events that matter more */
 	struct pt_regs saved_registers;
 	struct unwind_state state;
 	union unwind_space space;

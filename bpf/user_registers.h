@@ -14,25 +14,37 @@ enum bpf_func_id___probe {
 	BPF_FUNC_task_pt_regs___probe
 };
 
+static __always_inline __u64 user_word(__u64 address)
+{
+	__u64 word = 0;
+
+	bpf_probe_read_user(&word, sizeof(word), (void *)address);
+	return word;
+}
+
 static __always_inline bool is_user_mode(const struct pt_regs *registers)
 {
 	return registers->cs & 3;
+}
+
+static __always_inline const struct pt_regs *saved_registers(void)
+{
+	struct task_struct *task = current_task();
+
+	if (bpf_core_enum_value_exists(enum bpf_func_id___probe, BPF_FUNC_task_pt_regs___probe))
+		return (void *)bpf_task_pt_regs(bpf_get_current_task_btf());
+	return BPF_CORE_READ(task, stack) + KERNEL_STACK_BYTES - sizeof(struct pt_regs);
 }
 
 /* For a thread that is in the kernel. False if it has no user stack to return to. */
 static __always_inline bool read_saved_registers(struct pt_regs *registers)
 {
 	struct task_struct *task = current_task();
-	void *saved;
 
 	if (!BPF_CORE_READ(task, mm) || BPF_CORE_READ_BITFIELD_PROBED(task, in_execve))
 		return false;
-	if (bpf_core_enum_value_exists(enum bpf_func_id___probe, BPF_FUNC_task_pt_regs___probe))
-		saved = (void *)bpf_task_pt_regs(bpf_get_current_task_btf());
-	else
-		saved = BPF_CORE_READ(task, stack) + KERNEL_STACK_BYTES - sizeof(*registers);
 	/* The kernel's threads in a process, such as io_uring's, have no instruction pointer. */
-	return !bpf_probe_read_kernel(registers, sizeof(*registers), saved) &&
+	return !bpf_probe_read_kernel(registers, sizeof(*registers), saved_registers()) &&
 	       is_user_mode(registers) && registers->rip;
 }
 

@@ -20,11 +20,14 @@
 
 #include "stack.h"
 
+#define AGENT_FILE_NAME "librankflame-agent.so"
+#define HEAP_AGENT_FILE_NAME "librankflame-heap.so"
+#define HEAP_INTERVAL_VARIABLE "RANKFLAME_HEAP_INTERVAL"
 #define AGENT_COLLECTOR_VARIABLE "RANKFLAME_COLLECTOR"
 #define AGENT_LAYERS_VARIABLE "OPENCL_LAYERS"
 #define AGENT_SOCKET_TYPE (SOCK_SEQPACKET | SOCK_NONBLOCK | SOCK_CLOEXEC)
 /* Changes with anything in this file, stack.h or unwind_table.h. */
-#define AGENT_PROTOCOL 1
+#define AGENT_PROTOCOL 2
 
 #define AGENT_HEADER_SIZE 4096
 #define AGENT_RING_SIZE (4U << 20)
@@ -41,12 +44,14 @@
 struct agent_hello {
 	uint64_t protocol;
 	uint64_t time_ns;
+	uint64_t is_of_heap; /* each of the two libraries has a ring of its own */
 };
 
 /* head and tail count bytes from the start, and never wrap. Each side has its own cache line. */
 struct agent_header {
 	_Alignas(64) _Atomic uint64_t head;
-	_Atomic uint64_t dropped; /* events for which there was no room */
+	_Atomic uint64_t dropped;   /* events for which there was no room */
+	_Atomic uint64_t untracked; /* blocks for which the heap agent's table had none */
 
 	_Alignas(64) _Atomic uint64_t tail;
 	_Atomic uint64_t space;	      /* union unwind_space */
@@ -65,6 +70,10 @@ enum agent_record_kind {
 	AGENT_CALL,
 	AGENT_FAILED_CALL,
 	AGENT_EXECUTION,
+	/* These define nothing, so that the collector keeps nothing of a block that is freed. */
+	AGENT_ALLOCATION,
+	AGENT_RELEASE,
+	AGENT_OWN_ALLOCATOR, /* the program has a malloc() that comes before the heap agent's */
 };
 
 struct agent_record {
@@ -150,8 +159,29 @@ struct agent_execution {
 	uint64_t queued_ns; /* or AGENT_NOT_MEASURED */
 };
 
+enum agent_block_kind {
+	AGENT_HEAP_BLOCK,
+	AGENT_SAMPLED_HEAP_BLOCK,
+	AGENT_BUFFER,
+	AGENT_BLOCK_KIND_COUNT,
+};
+
+/* The whole of an AGENT_RELEASE. */
+struct agent_block {
+	struct agent_record record;
+	uint64_t kind;
+	uint64_t name; /* no other live block has it */
+};
+
+struct agent_allocation {
+	struct agent_block block;
+	uint64_t bytes; /* that it stands for */
+	struct agent_thread thread;
+	struct agent_stack stack; /* each of these two has the size of a record of its own */
+};
+
 _Static_assert(sizeof(struct agent_header) <= AGENT_HEADER_SIZE, "the header fits");
-_Static_assert(sizeof(struct agent_stack) + STACK_MAX_FRAMES * sizeof(struct stack_frame) +
+_Static_assert(sizeof(struct agent_allocation) + STACK_MAX_FRAMES * sizeof(struct stack_frame) +
 			       AGENT_SLICE_MAX <=
 		       AGENT_RECORD_MAX,
 	       "the largest stack fits");

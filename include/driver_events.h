@@ -21,6 +21,8 @@ enum driver_field {
 	FIELD_INSTANCE,
 	FIELD_FLAGS,
 	FIELD_ERROR,
+	FIELD_OBJECT,
+	FIELD_SIZE,
 	FIELD_COUNT,
 };
 
@@ -31,7 +33,7 @@ struct field_place {
 	__u8 is_data_loc; /* it holds the offset of a string in the record */
 };
 
-/* Each driver has a tracepoint on either side of its queue. */
+/* Each driver has a tracepoint on either side of its queue, and of a buffer's life. */
 enum driver_side {
 	SIDE_SUBMIT,
 	SIDE_RUN,
@@ -51,6 +53,7 @@ enum driver_event_kind {
 	DRIVER_XE_USERS,
 	DRIVER_XE_OWN,
 	DRIVER_XE_LONG_RUNNING,
+	DRIVER_BUFFER_GONE, /* in place of a fence, it has an address within the object */
 };
 
 struct driver_event {
@@ -73,5 +76,9 @@ struct driver_submission {
 };
 
 struct driver_losses {
-	__u64 events, submissions;
+	__u64 events, submissions, buffers;
 };
+
+/* The parts of a device number as the kernel keeps it. */
+#define kernel_major(device) ((__u32)(device) >> 20)
+#define kernel_minor(device) ((device)&0xfffff)

@@ -17,6 +17,10 @@ struct target {
 	__u8 in_namespace; /* it sees other ids than the initial namespace does */
 	__u8 exited;
 	__u16 unused;
+	__u64 sampled_pages; /* resident at the last sample of a fault, or 0 before the first look
+			      */
+	__u64 earlier_peak;  /* in pages, of the programs that it ran before this one */
+	__u64 old_break;     /* during a call of brk() */
 };
 
 /* A process's mappings, by its pid. Only the collector writes it. */
@@ -35,6 +39,9 @@ enum event_kind {
 	/* These come with a stack, as a sample does. */
 	EVENT_DRIVER_SUBMIT,
 	EVENT_LAUNCH,
+	EVENT_MEMORY,
+	EVENT_HEAP,
+	EVENT_BUFFER,
 	EVENT_KIND_COUNT,
 };
 

@@ -20,6 +20,14 @@ enum probe_action {
 	PROBE_DERIVE, /* returns a handle, which goes by the name of the handle in the argument */
 	PROBE_QUERY,  /* (handle, parameter, ...) returns 0, with the name in the argument */
 	PROBE_RETURN, /* no function, but a place to which one returns */
+	/* An allocator's. The argument is the size. */
+	PROBE_MALLOC,
+	PROBE_CALLOC,
+	PROBE_REALLOC,
+	PROBE_POSIX_MEMALIGN,
+	PROBE_FREE,
+	PROBE_LEAVE,	 /* no function, but an instruction that returns from one */
+	PROBE_JUMP_AWAY, /* likewise, one that jumps to another file */
 };
 
 /* A probe's cookie. */

@@ -61,11 +61,14 @@ def test_under_sudo_all_that_is_here_works_and_nothing_is_left(work, public_buil
         {
             "CPU stacks": r"works: \d\d samples",
             "Attaching": r"works: \d\d samples",
+            "Memory": r"works: .* 32\.\d MiB were seen mapped",
+            "Heap": "works",
+            "Heap, attached": "works",
             "OpenCL": "works: 5 kernels ran on .* 5 were timed",
             "OpenCL, attached": "works: .* 5 were counted",
         },
     )
-    assert {"Memory", "HIP", "Level Zero", "CUDA", "Kernel module", *DRIVERS} < parts.keys()
+    assert {"HIP", "Level Zero", "CUDA", "Kernel module", *DRIVERS} < parts.keys()
     assert list(work.iterdir()) == []
 
 
@@ -84,7 +87,7 @@ def test_it_fails_where_record_does_and_with_its_words(work, out, public_build, 
 
 
 @root
-def test_an_agent_that_is_missing_fails_launched_opencl_alone(work, pocl):
+def test_an_agent_that_is_missing_fails_only_what_needs_it(work, pocl):
     parts = doctor(program=shutil.copy(RANKFLAME, work / "rankflame"), env=pocl)
     assert_parts(
         parts,
@@ -92,6 +95,7 @@ def test_an_agent_that_is_missing_fails_launched_opencl_alone(work, pocl):
             "CPU stacks": "works",
             "OpenCL": "fails: .* 0 were timed.*cannot read librankflame-agent.so.*make install",
             "OpenCL, attached": "works",
+            "Heap": "fails: .*missed.*librankflame-heap.so",
         },
     )
 
@@ -172,5 +176,13 @@ def test_drivers_and_the_module_on_other_kernels(guest, work):
             "Kernel module": f"limited: i915 requests .* 'sudo insmod {module}'",
         },
     )
-    working = ["CPU stacks", "Attaching", "i915", "gpu_scheduler", "Kernel module"]
+    working = [
+        "CPU stacks",
+        "Attaching",
+        "Memory",
+        "Heap, attached",
+        "i915",
+        "gpu_scheduler",
+        "Kernel module",
+    ]
     assert_parts(after, dict.fromkeys(working, "works") | {"amdgpu": "absent", "xe": "absent"})

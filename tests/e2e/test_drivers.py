@@ -7,6 +7,7 @@ import shlex
 import pytest
 
 from harness import MPIRUN, REPOSITORY, WORKLOADS, Recording, record_command
+from memory import BUFFERS, sites
 
 RATE = 99
 GPU_0, GPU_1 = "0000:00:00.0", "0000:00:01.0"
@@ -14,6 +15,7 @@ SCHEDULER_RINGS = ["ring gfx", "ring comp_1.0.0"]
 I915_RINGS = ["ring rcs0", "ring ccs2"]
 I915_FIELDS = ["i915_request.engine", "intel_engine_cs.uabi_class", "intel_engine_cs.uabi_instance"]
 XE_FIELDS = ["xe_sched_job.q", "xe_sched_job.fence", "xe_exec_queue.flags"]
+AMDGPU_FIELDS = ["amdgpu_bo.tbo", "amdgpu_bo.preferred_domains", "ttm_buffer_object.resource"]
 # Our two events, and the stand-in.
 AWAIT_PROBES = "until (($(</sys/module/gpu_sched/refcnt) >= 3)); do sleep 0.1; done"
 
@@ -44,8 +46,9 @@ def words(command):
     return shlex.join(map(str, command))
 
 
-def record_in(guest, directory, *command, prefix=()):
-    line = record_command(directory, *command, rate=RATE)
+def record_in(guest, directory, *command, prefix=(), options=("--no-memory",)):
+    """Memory's programs take seconds to load on an emulated CPU."""
+    line = record_command(directory, *command, rate=RATE, options=options)
     return Recording(directory, guest.run([*prefix, *line]))
 
 
@@ -232,6 +235,27 @@ def test_i915_requests_are_timed_with_the_module_and_only_counted_without(guest,
         ("submit_plain", "ring rcs0"),
         ("submit_other", "ring ccs2"),
     }
+
+
+@pytest.mark.parametrize("driver", ["amdgpu", "i915", "xe"])
+def test_buffers_are_charged_to_the_code_that_made_them(guest, out, driver):
+    module = guest.build_modules(REPOSITORY / "tests/modules/buffers") / "buffer_gpu.ko"
+    with real_driver(guest, driver, AMDGPU_FIELDS if driver == "amdgpu" else ()) as offsets:
+        if driver == "amdgpu" and not offsets:
+            pytest.skip(f"Linux {guest.series} has no BTF of amdgpu's structures")
+        # xe's buffers need no event of its own, so this stand-in only makes it seem in use.
+        holder = guest.build_modules(REPOSITORY / "tests/modules/drivers") / "scheduled_gpu.ko"
+        with guest.loaded(module, *offsets), guest.loaded(holder):
+            recording = record_in(guest, out, WORKLOADS / "gpu_buffers", driver, options=())
+    assert sites(recording, "device") == BUFFERS
+    assert "unseen" not in summary_of(recording)
+
+
+def test_kfds_allocations(guest, out):
+    with guest.loaded(guest.build_modules(REPOSITORY / "tests/modules/buffers") / "amdgpu.ko"):
+        held = ["sh", "-c", 'exec "$@" 9</dev/kfd', "sh"]
+        recording = record_in(guest, out, WORKLOADS / "gpu_buffers", "kfd", prefix=held, options=())
+    assert sites(recording, "device") == BUFFERS
 
 
 @pytest.mark.full

@@ -1,13 +1,13 @@
 # `make bench` measures rankflame beside perf; docs/performance.md has the methods.
 # BENCH="flood launch" runs only some parts. `tools/setup bench` installs what they need.
 
-BENCH_PROGRAMS := $(BUILD)/bench/flood $(BUILD)/bench/stolen
+BENCH_PROGRAMS := $(BUILD)/bench/flood $(BUILD)/bench/stolen $(BUILD)/bench/memory_loop
 
 $(BUILD)/bench/flood: $(addprefix $(BUILD)/obj/tools/bench/,flood.o flood_events.o) $(CORE)
 	@mkdir -p $(@D)
 	$(CC) $(CFLAGS) $(LDFLAGS) -o $@ $^ $(LIBS)
 
-$(BUILD)/bench/stolen: $(BUILD)/obj/tools/bench/stolen.o
+$(BUILD)/bench/%: $(BUILD)/obj/tools/bench/%.o
 	@mkdir -p $(@D)
 	$(CC) $(CFLAGS) $(LDFLAGS) -o $@ $^
 

@@ -8,13 +8,12 @@ from pathlib import Path
 
 from attached import attached
 from driver_jobs import driver_jobs
+from memory import heap, memory
 from parts import HPCC_INPUT, MELT_INPUT, Figure, flood, launch, long_run, stacks, stolen, waits
 from runs import Bench, BenchError
 
-PARTS = {
-    part.__name__: part
-    for part in (stacks, long_run, waits, stolen, flood, launch, attached, driver_jobs)
-}
+ALL = (stacks, long_run, waits, stolen, flood, launch, attached, driver_jobs, heap, memory)
+PARTS = {part.__name__: part for part in ALL}
 ROW = "{:<36} {:>9} {:>9} {:>7} {:>9}  {:<12} {}"
 
 
@@ -39,7 +38,9 @@ def describe(figure: Figure) -> str:
 
 
 def check_tools() -> None:
-    missing = [name for name in ("perf", "lmp", "hpcc", "clpeak") if not shutil.which(name)]
+    missing = [
+        name for name in ("perf", "lmp", "hpcc", "clpeak", "heaptrack") if not shutil.which(name)
+    ]
     missing += [str(path) for path in (MELT_INPUT, HPCC_INPUT) if not path.exists()]
     if missing:
         raise BenchError(f"{', '.join(missing)} not found: run tools/setup bench")
@@ -48,7 +49,7 @@ def check_tools() -> None:
 def measure(bench: Bench, parts: list[str]) -> int:
     """Returns how many targets were missed."""
     missed = 0
-    print(ROW.format("", "rankflame", "perf", "ratio", "target", "", "").rstrip(), flush=True)
+    print(ROW.format("", "rankflame", "peer", "ratio", "target", "", "").rstrip(), flush=True)
     for part in parts:
         for figure in PARTS[part](bench):
             print(describe(figure), flush=True)

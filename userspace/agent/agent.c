@@ -24,6 +24,8 @@
 
 #define COUNT_OF(array) (sizeof(array) / sizeof((array)[0]))
 
+const bool agent_is_of_heap = false;
+
 struct definition {
 	uint64_t key;
 	uint32_t number;

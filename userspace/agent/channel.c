@@ -55,7 +55,7 @@ static int connect_to_collector(void)
 /* ring may be -1. */
 static bool say_hello(int socket, int ring)
 {
-	struct agent_hello hello = { AGENT_PROTOCOL, now_ns() };
+	struct agent_hello hello = { AGENT_PROTOCOL, now_ns(), agent_is_of_heap };
 
 	return fstat(socket, &channel.socket_status) == 0 &&
 	       send_with_fds(socket, &hello, sizeof(hello), &ring, ring >= 0, MSG_DONTWAIT) > 0;
@@ -238,4 +238,9 @@ bool channel_append(const struct iovec *parts, size_t part_count)
 void channel_count_dropped(void)
 {
 	channel.header->dropped++;
+}
+
+void channel_count_untracked(void)
+{
+	channel.header->untracked++;
 }

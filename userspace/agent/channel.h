@@ -9,6 +9,9 @@
 
 #include "agent_channel.h"
 
+/* Each of the two libraries defines it. */
+extern const bool agent_is_of_heap;
+
 /* The tables that a walk may use. */
 struct unwind_view {
 	const uint64_t *pool; /* NULL until the collector has sent it; never unmapped */
@@ -34,3 +37,4 @@ size_t channel_room(void);
 /* The first part starts with a struct agent_record, whose size is filled in. False if no room. */
 bool channel_append(const struct iovec *parts, size_t part_count);
 void channel_count_dropped(void);
+void channel_count_untracked(void);

@@ -18,6 +18,7 @@ void opencl_hook_queues(cl_icd_dispatch *hooks);
 void opencl_hook_waits(cl_icd_dispatch *hooks);
 void opencl_hook_kernels(cl_icd_dispatch *hooks);
 void opencl_hook_transfers(cl_icd_dispatch *hooks);
+void opencl_hook_buffers(cl_icd_dispatch *hooks);
 
 /* Answers a clGet...Info query as the specification asks. */
 cl_int opencl_answer(const void *value, size_t size, size_t room, void *out, size_t *size_out);

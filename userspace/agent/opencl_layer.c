@@ -85,6 +85,7 @@ static void install(cl_uint entry_count, const cl_icd_dispatch *target)
 	opencl_hook_waits(&hooks);
 	opencl_hook_kernels(&hooks);
 	opencl_hook_transfers(&hooks);
+	opencl_hook_buffers(&hooks);
 	keep_hooks_with_a_target();
 }
 

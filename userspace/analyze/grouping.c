@@ -134,27 +134,59 @@ static struct branch *path_branch(struct grouped_tree *tree, struct branch *grou
 	return branch;
 }
 
-static uint64_t width_of(const struct total *total, enum metric metric)
+static uint64_t width_of_total(const struct total *total, enum measure measure)
 {
-	if (metric == METRIC_GPU_CALL)
+	enum metric metric = measure == MEASURE_CPU ? METRIC_CPU : METRIC_GPU;
+
+	if (measure == MEASURE_LAUNCHES)
 		return counts_launches(total) ? total->count : 0;
 	return total->metric == metric && !repeats_device_time(total) ? total->weight : 0;
 }
 
-static void add_rank(struct grouped_tree *tree, const struct rank *first, const struct rank *rank,
-		     enum metric metric)
+static uint64_t width_of_use(const struct memory_use *use, enum measure measure)
 {
-	struct branch *group = NULL;
+	enum memory_pool pool = pool_of(use->kind);
+	bool is_cut = use->kind != MEMORY_MAPPED && use->thread->process->rank->memory.is_heap_cut;
 
-	for_each_total (total, rank) {
-		uint64_t width = width_of(total, metric);
+	if (pool != POOL_REQUESTED)
+		return measure == (pool == POOL_RESIDENT ? MEASURE_RESIDENT : MEASURE_DEVICE)
+			       ? use->peak_bytes
+			       : 0;
+	if (measure == MEASURE_LIVE)
+		return is_cut ? 0 : use->live_bytes;
+	return measure == MEASURE_PEAK	      ? use->peak_bytes
+	       : measure == MEASURE_ALLOCATED ? use->allocated_bytes
+					      : 0;
+}
 
-		if (!width)
-			continue;
-		group = group ?: rank_group(tree, first, rank);
-		add_to(&path_branch(tree, thread_group(tree, group, total->thread), total->path)
-				->node.self,
-		       width);
+/* A rank's group is made with its first stack. */
+struct adding {
+	struct grouped_tree *tree;
+	const struct rank *first, *rank;
+	struct branch *group;
+};
+
+static void add_stack(struct adding *to, const struct thread *thread, const struct path *path,
+		      uint64_t width)
+{
+	if (!width)
+		return;
+	to->group = to->group ?: rank_group(to->tree, to->first, to->rank);
+	add_to(&path_branch(to->tree, thread_group(to->tree, to->group, thread), path)->node.self,
+	       width);
+}
+
+static void add_rank(struct grouped_tree *tree, const struct rank *first, const struct rank *rank,
+		     enum measure measure)
+{
+	struct adding to = { tree, first, rank, NULL };
+
+	if (measure >= MEASURE_PEAK) {
+		for_each_use (use, rank)
+			add_stack(&to, use->thread, use->path, width_of_use(use, measure));
+	} else {
+		for_each_total (total, rank)
+			add_stack(&to, total->thread, total->path, width_of_total(total, measure));
 	}
 }
 
@@ -186,7 +218,7 @@ static uint64_t sum_up(struct call_node *node)
 	return node->total;
 }
 
-static void add_all_ranks(struct grouped_tree *tree, enum metric metric)
+static void add_all_ranks(struct grouped_tree *tree, enum measure measure)
 {
 	const struct profile *profile = tree->profile;
 	const struct rank *first = NULL;
@@ -197,18 +229,20 @@ static void add_all_ranks(struct grouped_tree *tree, enum metric metric)
 		progress_report("merging stacks", i, profile->ranks->len);
 		if (!first || !in_same_world(first, rank))
 			first = rank;
-		add_rank(tree, first, rank, metric);
+		add_rank(tree, first, rank, measure);
 	}
 }
 
 struct call_tree *call_tree_new(const struct profile *profile, const struct rank *rank,
-				enum metric metric, enum grouping grouping)
+				enum measure measure, enum grouping grouping)
 {
 	struct grouped_tree *tree = g_new(struct grouped_tree, 1);
 
 	*tree = (struct grouped_tree){
 		.tree = { .root = &tree->root.node,
-			  .unit = metric == METRIC_GPU_CALL ? UNIT_LAUNCHES : UNIT_NANOSECONDS },
+			  .unit = measure >= MEASURE_PEAK	? UNIT_BYTES
+				  : measure == MEASURE_LAUNCHES ? UNIT_LAUNCHES
+								: UNIT_NANOSECONDS },
 		.root.node = { .name = "all", .kind = FRAME_GROUP },
 		.branches = keyed_new(struct branch, parent),
 		.labels = g_string_chunk_new(1024),
@@ -216,9 +250,9 @@ struct call_tree *call_tree_new(const struct profile *profile, const struct rank
 		.grouping = grouping,
 	};
 	if (rank)
-		add_rank(tree, rank, rank, metric);
+		add_rank(tree, rank, rank, measure);
 	else
-		add_all_ranks(tree, metric);
+		add_all_ranks(tree, measure);
 	link_branches(tree->branches->entries);
 	sum_up(tree->tree.root);
 	return &tree->tree;

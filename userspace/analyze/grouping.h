@@ -13,12 +13,22 @@ enum grouping {
 	GROUP_THREADS,
 };
 
-/*
- * Of one rank, or of all if rank is NULL. METRIC_GPU_CALL counts launches; the other metrics sum
- * time. The tree borrows the profile's texts.
- */
+/* What a frame's width is. */
+enum measure {
+	MEASURE_CPU,
+	MEASURE_GPU,
+	MEASURE_LAUNCHES,
+	/* Bytes, from here on. The first three are of heap and mappings. */
+	MEASURE_PEAK,
+	MEASURE_ALLOCATED,
+	MEASURE_LIVE,
+	MEASURE_RESIDENT,
+	MEASURE_DEVICE,
+};
+
+/* Of one rank, or of all if rank is NULL. The tree borrows the profile's texts. */
 struct call_tree *call_tree_new(const struct profile *profile, const struct rank *rank,
-				enum metric metric, enum grouping grouping);
+				enum measure measure, enum grouping grouping);
 void call_tree_free(struct call_tree *tree);
 
 typedef struct call_tree owned_call_tree;

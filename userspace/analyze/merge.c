@@ -3,7 +3,7 @@
 #include <string.h>
 
 #include "analyze/job.h"
-#include "analyze/stack_names.h"
+#include "analyze/memory_merge.h"
 #include "base/progress.h"
 #include "store/causes.h"
 
@@ -193,7 +193,8 @@ static void count_gpu_work(struct member *process, const struct total *total)
 
 static void merge_total(struct merge *merge, struct stack_names *names, const struct total_row *row)
 {
-	/* A later release may record more than this one can show. */
+	/* Memory is read from its records, and a later release may record more than this one shows.
+	 */
 	if (row->metric < METRIC_CPU || row->metric > METRIC_GPU_QUEUED)
 		return;
 
@@ -222,7 +223,7 @@ static void merge_total(struct merge *merge, struct stack_names *names, const st
 		count_gpu_work(thread->process, &total);
 }
 
-static void merge_totals(struct merge *merge)
+static void merge_stacks(struct merge *merge)
 {
 	const GArray *totals = merge->rows->totals;
 	struct stack_names *names = stack_names_new(merge->profile, merge->rows);
@@ -232,6 +233,12 @@ static void merge_totals(struct merge *merge)
 			progress_report("naming stacks", i, totals->len);
 		merge_total(merge, names, &g_array_index(totals, struct total_row, i));
 	}
+
+	struct merged_node merged = { merge->profile, merge->rows,    merge->node,
+				      names,	      merge->members, merge->threads };
+
+	merge_resident_sizes(&merged);
+	merge_memory_records(&merged);
 	stack_names_free(names);
 }
 
@@ -329,7 +336,7 @@ void profile_merge(struct profile *profile, const struct node_rows *rows, const 
 
 	merge_run(&merge, host);
 	merge_processes_and_threads(&merge);
-	merge_totals(&merge);
+	merge_stacks(&merge);
 	merge_devices(&merge);
 	for (guint i = 0; i < rows->device_uses->len; i++)
 		merge_device_use(&merge,

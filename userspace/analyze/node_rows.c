@@ -37,6 +37,10 @@ static const struct source {
 	  offsetof(struct node_rows, device_readings) },
 	{ TABLE_DEVICE_USES, sizeof(struct device_use_row),
 	  offsetof(struct node_rows, device_uses) },
+	{ TABLE_PROCESS_MEMORY, sizeof(struct process_memory_row),
+	  offsetof(struct node_rows, process_memory) },
+	{ TABLE_RESIDENT_SIZES, sizeof(struct resident_size_row),
+	  offsetof(struct node_rows, resident_sizes) },
 };
 
 static GArray **array_of(struct node_rows *rows, const struct source *source)
@@ -82,6 +86,33 @@ static int read_table(sqlite3 *db, const struct source *source, GArray *rows,
 	return code;
 }
 
+static bool read_memory_records(sqlite3 *db, GArray *records)
+{
+	g_autoptr(sqlite3_stmt) query = NULL;
+	int code;
+
+	if (store_version(db) < 2)
+		return true;
+	if (sqlite3_prepare_v2(db, "SELECT data FROM blocks WHERE is_memory", -1, &query, NULL))
+		return false;
+	while ((code = sqlite3_step(query)) == SQLITE_ROW) {
+		const void *data = sqlite3_column_blob(query, 0);
+
+		progress_report("reading the profile", 0, 0);
+		if (store_decode_block(data, sqlite3_column_bytes(query, 0), records, NULL))
+			return false;
+	}
+	return code == SQLITE_DONE;
+}
+
+static int fail_damaged(struct error *err, const char *path, enum table_id table)
+{
+	return fail(err, -EBADMSG,
+		    "%s is damaged (its table %s cannot be read); copy it again from where it was "
+		    "recorded, or record again",
+		    path, store_tables[table].name);
+}
+
 int node_rows_read(struct node_rows *rows, const char *path, struct profile *profile,
 		   struct error *err)
 {
@@ -94,12 +125,11 @@ int node_rows_read(struct node_rows *rows, const char *path, struct profile *pro
 
 		*array_of(rows, &sources[i]) = array;
 		if (code != SQLITE_DONE || (sources[i].table == TABLE_RUN && !array->len))
-			result = fail(
-				err, -EBADMSG,
-				"%s is damaged (its table %s cannot be read); copy it again from "
-				"where it was recorded, or record again",
-				path, store_tables[sources[i].table].name);
+			result = fail_damaged(err, path, sources[i].table);
 	}
+	rows->memory_records = g_array_new(false, false, sizeof(struct record));
+	if (!result && !read_memory_records(db, rows->memory_records))
+		result = fail_damaged(err, path, TABLE_BLOCKS);
 	return result;
 }
 
@@ -107,6 +137,7 @@ void node_rows_release(struct node_rows *rows)
 {
 	for (size_t i = 0; i < G_N_ELEMENTS(sources); i++)
 		g_clear_pointer(array_of(rows, &sources[i]), g_array_unref);
+	g_clear_pointer(&rows->memory_records, g_array_unref);
 }
 
 static int64_t key_at(const GArray *rows, size_t row_size, size_t index)

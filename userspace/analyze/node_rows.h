@@ -11,6 +11,8 @@ struct node_rows {
 	GArray *run, *processes, *threads, *modules, *functions, *locations, *source_files;
 	GArray *source_lines, *gpu_operations, *stacks, *losses, *notes, *totals, *gaps;
 	GArray *anchors, *node, *users, *devices, *device_readings, *device_uses;
+	GArray *process_memory, *resident_sizes;
+	GArray *memory_records; /* struct record, in no order */
 };
 
 /* The texts belong to profile. Release the rows even after a failure. */

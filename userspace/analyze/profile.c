@@ -18,6 +18,7 @@ static void release_rank(void *pointer)
 
 	g_ptr_array_unref(rank->members);
 	g_array_unref(rank->totals);
+	g_array_unref(rank->memory.uses);
 }
 
 static void release_job(void *job)
@@ -143,6 +144,7 @@ struct rank *profile_rank(struct profile *profile, struct job *job, const char *
 	if (!rank->members) {
 		rank->members = g_ptr_array_new();
 		rank->totals = g_array_new(false, false, sizeof(struct total));
+		rank->memory.uses = g_array_new(false, false, sizeof(struct memory_use));
 		g_ptr_array_add(profile->ranks, rank);
 	}
 	return rank;
@@ -276,6 +278,9 @@ void profile_finish(struct profile *profile)
 		add_to(&profile->cut_samples, rank->cut_samples);
 		profile->has_gpu_work |= rank->has_gpu_work;
 		profile->has_gpu_time |= rank->has_gpu_time;
+		profile->has_memory |= rank->memory.uses->len > 0;
+		profile->has_heap |= rank->memory.has_heap;
+		profile->has_buffers |= rank_buffer_peak(rank) > 0;
 		profile->has_launches |= rank->has_launches;
 		profile->has_device_time |= rank->has_device_time;
 		profile->has_driver_time |= rank->has_driver_time;

@@ -16,6 +16,7 @@
 
 #define NO_RANK (-1)
 #define UNKNOWN_NAME "[unknown]"
+#define UNATTRIBUTED_NAME "[unattributed]"
 
 /* Inlined frames count. Deeper stacks are cut, so that a walk of a call tree may recurse. */
 #define PATH_MAX_DEPTH 4096
@@ -97,6 +98,8 @@ struct member {
 	int64_t pid; /* may be STORE_NONE */
 	uint64_t lifetime_ns;
 	uint64_t cpu_ns;
+	const struct resident_size_row *sizes; /* by time */
+	size_t size_count;
 	bool uses_mpi_or_gpu;
 	bool has_device_time, has_runtime_launches;
 };
@@ -117,6 +120,38 @@ struct total {
 	uint64_t count, weight, min_weight, max_weight;
 };
 
+/* The frame of a stack that stands for it in a table of memory. */
+struct memory_site {
+	const struct frame *function;
+	const char *location;	    /* FILE:LINE, or else MODULE+0xOFFSET; may be NULL */
+	const struct frame *caller; /* may be NULL */
+};
+
+#define GROWTH_MARKS 5
+
+/* What one thread's stack took of one kind of memory. */
+struct memory_use {
+	const struct thread *thread;
+	const struct path *path;
+	struct memory_site site;
+	enum memory_kind kind;
+	uint64_t peak_bytes; /* held at the peak of its rank's pool */
+	uint64_t live_bytes; /* when its process or the recording ended */
+	uint64_t allocated_bytes;
+	uint64_t marked_bytes[GROWTH_MARKS]; /* held at even steps through its rank's life */
+};
+
+struct rank_memory {
+	GArray *uses; /* of the buffers, those of one pool only */
+	uint64_t peak_bytes[POOL_COUNT];
+	uint64_t peak_rss_bytes;  /* of its largest process; 0 if not known */
+	uint64_t total_rss_bytes; /* an estimate, for all of its processes at once */
+	bool is_peak_earlier;	  /* than the recording */
+	bool has_heap, is_heap_cut, has_losses;
+	const struct member *oom_victim; /* the first, or NULL */
+	uint64_t limit_bytes;		 /* that it had reached, or 0 */
+};
+
 /* The processes with one job, world and rank; or a single process that has no rank. */
 struct rank {
 	struct job *job;
@@ -128,6 +163,7 @@ struct rank {
 	GPtrArray *members;
 	const struct member *application;
 	GArray *totals;
+	struct rank_memory memory;
 	uint64_t cpu_ns, mpi_ns, gpu_ns;
 	uint64_t driver_ns; /* the part of gpu_ns that the driver timed */
 	uint64_t wait_ns;   /* that of the thread that waited longest */
@@ -196,6 +232,7 @@ struct profile {
 	guint ranked_count; /* how many of those have a number */
 	uint64_t cpu_ns, samples, cut_samples, lost_samples;
 	bool has_gpu_work, has_gpu_time, has_device_time, has_driver_time, has_launches;
+	bool has_memory, has_heap, has_buffers;
 
 	struct keyed *device_shares; /* in the order of ranks */
 	GArray *gaps;
@@ -274,6 +311,11 @@ static inline bool counts_launches(const struct total *total)
 	       !(is_timed_by(total, TIMING_DRIVER) && total->thread->process->has_runtime_launches);
 }
 
+static inline uint64_t rank_buffer_peak(const struct rank *rank)
+{
+	return MAX(rank->memory.peak_bytes[POOL_RUNTIME], rank->memory.peak_bytes[POOL_DRIVER]);
+}
+
 static inline void add_to(uint64_t *sum, uint64_t value)
 {
 	if (__builtin_add_overflow(*sum, value, sum))
@@ -297,3 +339,8 @@ static inline uint64_t time_between(int64_t start_ns, int64_t end_ns)
 	for (const struct total *total = (const void *)(rank)->totals->data,        \
 				*end_ = total ? total + (rank)->totals->len : NULL; \
 	     total != end_; total++)
+
+#define for_each_use(use, rank)                                                           \
+	for (const struct memory_use *use = (const void *)(rank)->memory.uses->data,      \
+				     *end_ = use ? use + (rank)->memory.uses->len : NULL; \
+	     use != end_; use++)

@@ -10,7 +10,7 @@
 struct named_location {
 	struct leaf leaf;
 	uint32_t frame_count;
-	const struct frame *frames[]; /* the function, then what is inlined into it */
+	struct placed_frame frames[]; /* the function, then what is inlined into it */
 };
 
 struct stack_names {
@@ -40,7 +40,8 @@ static struct named_location *new_location(struct profile *profile, const struct
 	struct named_location *location = profile_allocate(
 		profile, sizeof(*location) + (1 + inlined_room) * sizeof(location->frames[0]));
 
-	location->frames[location->frame_count++] = function;
+	location->frames[location->frame_count++] =
+		(struct placed_frame){ function, .file_offset = STORE_NONE };
 	return location;
 }
 
@@ -91,11 +92,16 @@ static void add_source_line(struct stack_names *names, struct named_location *lo
 	const struct source_file_row *file = row_find(names->rows->source_files, line->file);
 
 	if (line->depth > 0)
-		location->frames[location->frame_count++] =
+		location->frames[location->frame_count++] = (struct placed_frame){
 			frame_named(names->profile, function ? function->name : NULL,
-				    location->frames[0]->module, FRAME_INLINED);
-	location->leaf.file = file ? file->path : NULL;
-	location->leaf.line = MAX(line->line, 0);
+				    location->frames[0].frame->module, FRAME_INLINED),
+			.file_offset = location->frames[0].file_offset
+		};
+
+	struct placed_frame *innermost = &location->frames[location->frame_count - 1];
+
+	innermost->file = location->leaf.file = file ? file->path : NULL;
+	innermost->line = location->leaf.line = MAX(line->line, 0);
 }
 
 static struct named_location *name_location(struct stack_names *names,
@@ -113,6 +119,7 @@ static struct named_location *name_location(struct stack_names *names,
 		new_location(names->profile, function_frame(names, row), count);
 	const struct gpu_operation_row *operation = row_find(names->rows->gpu_operations, row->id);
 
+	location->frames[0].file_offset = row->file_offset;
 	for (size_t i = 0; i < count; i++)
 		add_source_line(names, location,
 				&g_array_index(lines, struct source_line_row, first + i));
@@ -142,7 +149,7 @@ static struct named_stack truncated_root(struct profile *profile, const char *ca
 {
 	const char *name = profile_text(profile, "[truncated]");
 	struct cut key = { .cause = profile_text(profile, cause),
-			   .module = location->frames[0]->module };
+			   .module = location->frames[0].frame->module };
 
 	return (struct named_stack){
 		.path = profile_path(profile, NULL,
@@ -157,7 +164,7 @@ static struct named_stack extend(struct profile *profile, struct named_stack sta
 	if (stack.path && stack.path->depth + location->frame_count > PATH_MAX_DEPTH)
 		stack = truncated_root(profile, cut_cause(STACK_TOO_DEEP)->name, location);
 	for (uint32_t i = 0; i < location->frame_count; i++)
-		stack.path = profile_path(profile, stack.path, location->frames[i]);
+		stack.path = profile_path(profile, stack.path, location->frames[i].frame);
 	stack.leaf = &location->leaf;
 	return stack;
 }
@@ -206,6 +213,21 @@ struct named_stack stack_names_get(struct stack_names *names, int64_t id)
 		name_stack(names, g_array_index(pending, gssize, i - 1));
 	g_array_set_size(pending, 0);
 	return names->stacks[index];
+}
+
+void stack_names_list(struct stack_names *names, int64_t id, GArray *frames)
+{
+	g_array_set_size(frames, 0);
+	for (gssize at = row_index(names->rows->stacks, id);
+	     at != NO_ROW && frames->len < PATH_MAX_DEPTH; at = caller_of(names, at)) {
+		const struct named_location *location =
+			location_of(names, stack_at(names, at)->location);
+
+		for (uint32_t i = location->frame_count; i > 0; i--)
+			g_array_append_val(frames, location->frames[i - 1]);
+	}
+	if (!frames->len)
+		g_array_append_val(frames, names->unknown->frames[0]);
 }
 
 struct stack_names *stack_names_new(struct profile *profile, const struct node_rows *rows)

@@ -20,3 +20,13 @@ void stack_names_free(struct stack_names *names);
 
 /* Any id gives a stack with at least one frame. Only what is asked for enters the profile. */
 struct named_stack stack_names_get(struct stack_names *names, int64_t id);
+
+struct placed_frame {
+	const struct frame *frame;
+	const char *file;    /* may be NULL */
+	int64_t line;	     /* 0 if not known */
+	int64_t file_offset; /* negative if not known */
+};
+
+/* Sets frames to the stack's, innermost first, with those that are inlined. */
+void stack_names_list(struct stack_names *names, int64_t id, GArray *frames);

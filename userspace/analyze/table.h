@@ -102,6 +102,8 @@ struct table *lines_table(const struct profile *profile);
 struct table *kernels_table(const struct profile *profile);
 struct table *kernels_table_of(const struct profile *profile, const struct rank *rank);
 struct table *transfers_table(const struct profile *profile);
+struct table *memory_table(const struct profile *profile);
+struct table *memory_readings_table(const struct profile *profile);
 struct table *jobs_table(const struct profile *profile);
 struct table *nodes_table(const struct profile *profile);
 struct table *devices_table(const struct profile *profile);

@@ -55,7 +55,7 @@ static void visit_callees(struct visit *visit, const struct call_node *caller)
 static void add_rank(struct function *functions, const struct profile *profile,
 		     const struct rank *rank)
 {
-	g_autoptr(owned_call_tree) tree = call_tree_new(profile, rank, METRIC_CPU, GROUP_NOTHING);
+	g_autoptr(owned_call_tree) tree = call_tree_new(profile, rank, MEASURE_CPU, GROUP_NOTHING);
 	g_autoptr(GPtrArray) touched = g_ptr_array_new();
 
 	visit_callees(&(struct visit){ functions, touched }, tree->root);

@@ -18,6 +18,8 @@ static const struct column columns[] = {
 	{ "world", CELL_TEXT, NULL },
 	{ "user", CELL_TEXT, NULL },
 	{ "gpu_timing", CELL_TEXT, "gpu timing" },
+	{ "total_rss_bytes", CELL_BYTES, "all processes" },
+	{ "oom_killed", CELL_NUMBER, "oom killed" },
 };
 
 static const char *gpu_timing(const struct rank *rank)
@@ -34,16 +36,20 @@ struct table *ranks_table(const struct profile *profile)
 	for (guint i = 0; i < profile->ranks->len; i++) {
 		const struct rank *rank = profile_rank_at(profile, i);
 		const struct member *application = rank->application;
+		const struct rank_memory *memory = &rank->memory;
 
 		table_add(table, id_cell(rank->number), text_cell(application->node->host),
 			  id_cell(application->pid), text_cell(application->command),
 			  number_cell(rank->cpu_ns), number_cell(rank->mpi_ns),
-			  cell_if(rank->has_gpu_time, rank->gpu_ns), cell_if(false, 0),
+			  cell_if(rank->has_gpu_time, rank->gpu_ns),
+			  cell_if(memory->peak_rss_bytes, memory->peak_rss_bytes),
 			  number_cell(rank->samples), number_cell(rank->lost_samples),
 			  percent_cell(rank->samples - rank->cut_samples, rank->samples),
 			  number_cell(rank->members->len), text_cell(rank->job->id),
 			  text_cell(rank->world), text_cell(user_name(rank->job)),
-			  text_cell(gpu_timing(rank)));
+			  text_cell(gpu_timing(rank)),
+			  cell_if(memory->total_rss_bytes, memory->total_rss_bytes),
+			  cell_if(memory->peak_rss_bytes, memory->oom_victim != NULL));
 	}
 	return table;
 }

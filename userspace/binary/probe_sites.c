@@ -18,14 +18,6 @@ static bool can_be_probed(const struct elf_file *file, struct code_range code)
 	return instruction_can_be_probed(elf_file_code(file, code));
 }
 
-static const struct code_symbol *find_function(const GArray *functions, const char *name)
-{
-	for (guint i = 0; i < functions->len; i++)
-		if (!strcmp(g_array_index(functions, struct code_symbol, i).name, name))
-			return &g_array_index(functions, struct code_symbol, i);
-	return NULL;
-}
-
 GArray *probe_sites_at_entries(struct elf_file *file, const char *const *names)
 {
 	cleanup(symbol_table_release) struct symbol_table symbols = symbol_table_new();
@@ -33,7 +25,7 @@ GArray *probe_sites_at_entries(struct elf_file *file, const char *const *names)
 
 	symbol_table_add_dynsym(&symbols, file);
 	for (; *names; names++) {
-		const struct code_symbol *function = find_function(symbols.functions, *names);
+		const struct code_symbol *function = symbol_table_find(&symbols, *names);
 		uint64_t offset = function ? function->code.start : 0;
 
 		if (function && !can_be_probed(file, function->code))

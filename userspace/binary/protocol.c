@@ -10,7 +10,7 @@ static const char *const body_types[MESSAGE_KINDS] = {
 	[ASK_FORGET] = "(uat)",	      [DEBUG_FILES] = "()",	  [WANT_DEBUG_FILES] = "(ayay)",
 	[REPLY_ERROR] = "(iay)",      [REPLY_TABLE] = "(ayuuat)", [REPLY_SYMBOLS] = "(ayaya(tbay))",
 	[REPLY_LINES] = "a(uuuayay)", [ASK_ENTRIES] = "as",	  [ASK_RETURN_SITES] = "as",
-	[REPLY_SITES] = "at",
+	[REPLY_SITES] = "at",	      [ASK_RETURNS] = "as",	  [ASK_JUMPS_AWAY] = "as",
 };
 
 struct header {

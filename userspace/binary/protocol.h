@@ -23,6 +23,8 @@ enum message_kind {
 	/* function names; with the file's descriptor */
 	ASK_ENTRIES,
 	ASK_RETURN_SITES,
+	ASK_RETURNS,
+	ASK_JUMPS_AWAY,
 	DEBUG_FILES, /* descriptors alone */
 
 	WANT_DEBUG_FILES, /* build id, link */

@@ -224,3 +224,11 @@ uint32_t symbol_table_reach(const struct symbol_table *table, uint32_t offset)
 
 	return last ? last->reach : 0;
 }
+
+const struct code_symbol *symbol_table_find(const struct symbol_table *table, const char *name)
+{
+	for (guint i = 0; i < table->functions->len; i++)
+		if (!strcmp(g_array_index(table->functions, struct code_symbol, i).name, name))
+			return &g_array_index(table->functions, struct code_symbol, i);
+	return NULL;
+}

@@ -27,6 +27,9 @@ bool symbol_table_add_symtab(struct symbol_table *table, struct elf_file *file,
 			     const struct elf_file *source);
 void symbol_table_add_dynsym(struct symbol_table *table, struct elf_file *file);
 
+/* The first function of that name, or NULL. It looks at each. */
+const struct code_symbol *symbol_table_find(const struct symbol_table *table, const char *name);
+
 /* Call it after the last addition. */
 void symbol_table_sort(struct symbol_table *table);
 

@@ -102,6 +102,9 @@ int worker_find_entries(struct worker *worker, const struct binary_file *file,
 			const char *const *names, GArray **offsets, struct error *err);
 int worker_find_return_sites(struct worker *worker, const struct binary_file *file,
 			     const char *const *names, GArray **offsets, struct error *err);
+/* Where exported functions return or, with by_jump, jump to an imported one. */
+int worker_find_exits(struct worker *worker, const struct binary_file *file,
+		      const char *const *names, bool by_jump, GArray **offsets, struct error *err);
 
 /* Makes the worker close the file and drop what it kept of it. */
 void worker_forget(struct worker *worker, uint32_t file_id);

@@ -285,6 +285,13 @@ int worker_find_return_sites(struct worker *worker, const struct binary_file *fi
 	return find_sites(worker, ASK_RETURN_SITES, file, names, offsets, err);
 }
 
+int worker_find_exits(struct worker *worker, const struct binary_file *file,
+		      const char *const *names, bool by_jump, GArray **offsets, struct error *err)
+{
+	return find_sites(worker, by_jump ? ASK_JUMPS_AWAY : ASK_RETURNS, file, names, offsets,
+			  err);
+}
+
 void worker_forget(struct worker *worker, uint32_t file_id)
 {
 	if (worker->pid && send_request(worker, ASK_FORGET, about_offsets(file_id, NULL, 0), -1))

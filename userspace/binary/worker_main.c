@@ -5,6 +5,7 @@
 #include "base/cleanup.h"
 #include "base/clock.h"
 #include "binary/confinement.h"
+#include "binary/exit_sites.h"
 #include "binary/file_cache.h"
 #include "binary/probe_sites.h"
 #include "binary/protocol.h"
@@ -117,6 +118,15 @@ static int send_lines(struct cached_file *file, const uint64_t *offsets, size_t 
 	return send_reply(REPLY_LINES, g_variant_builder_end(&list));
 }
 
+static GArray *find_sites(enum message_kind kind, struct elf_file *file, const char *const *names)
+{
+	if (kind == ASK_ENTRIES)
+		return probe_sites_at_entries(file, names);
+	if (kind == ASK_RETURN_SITES)
+		return probe_sites_after_calls(file, names);
+	return exit_sites(file, names, kind == ASK_RETURNS ? EXIT_BY_RETURN : EXIT_BY_JUMP);
+}
+
 /* It is asked of every file of a process, once, so the files stay out of the cache. */
 static int send_sites(struct message *request)
 {
@@ -128,12 +138,10 @@ static int send_sites(struct message *request)
 	if (result)
 		return send_error(result, &err);
 
-	g_autoptr(GArray) sites = request->kind == ASK_ENTRIES
-					  ? probe_sites_at_entries(file, names)
-					  : probe_sites_after_calls(file, names);
+	g_autoptr(GArray) sites = find_sites(request->kind, file, names);
 
 	if (!sites)
-		return send_error(-ENOEXEC, &(struct error){ "one of its functions begins with an "
+		return send_error(-ENOEXEC, &(struct error){ "one of its functions has an "
 							     "instruction that cannot be probed" });
 	return send_reply(REPLY_SITES, g_variant_new_fixed_array(G_VARIANT_TYPE_UINT64, sites->data,
 								 sites->len, sizeof(uint64_t)));
@@ -150,7 +158,7 @@ static int answer(struct file_cache *cache, struct message *request)
 	if (request->kind != ASK_FORGET && request->fd_count != 1)
 		return send_error(-EMFILE,
 				  &(struct error){ "too many open files: raise ulimit -n" });
-	if (request->kind == ASK_ENTRIES || request->kind == ASK_RETURN_SITES)
+	if (request->kind >= ASK_ENTRIES)
 		return send_sites(request);
 	g_variant_get(request->body, "(u@at)", &id, &list);
 	if (request->kind == ASK_FORGET) {

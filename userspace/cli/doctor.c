@@ -85,7 +85,7 @@ static int examine(const struct format *format, const char *module_file)
 	}
 
 	g_auto(GStrv) environment = environment_of_caller(&user);
-	struct checkup checkup = { .setting = { &user, environment, record_for },
+	struct checkup checkup = { .setting = { &user, environment, .record = record_for },
 				   .module_file = module_file };
 
 	checkup_run(&checkup);

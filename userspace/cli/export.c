@@ -10,17 +10,31 @@ static const struct format {
 	struct choice choice;
 	file_filler *write;
 } formats[] = {
-	{ { "folded", "a line for each stack, in microseconds, for other tools" }, folded_write },
+	{ { "folded", "a line for each stack, in microseconds or bytes" }, folded_write },
 	{ { "svg", "a flame graph with zoom and search, for a browser" }, flame_graph_write },
 };
 
 static const struct metric_choice {
 	struct choice choice;
-	enum metric metric;
+	enum measure measure;
+	enum need need;
 } metrics[] = {
-	{ { "cpu", "sampled CPU time (the default)" }, METRIC_CPU },
-	{ { "gpu", "GPU time, on top of the code that asked for it" }, METRIC_GPU },
-	{ { "launches", "the number of GPU launches, likewise, timed or not" }, METRIC_GPU_CALL },
+	{ { "cpu", "sampled CPU time (the default)" }, MEASURE_CPU, NEEDS_SAMPLES },
+	{ { "gpu", "GPU time, on top of the code that asked for it" },
+	  MEASURE_GPU,
+	  NEEDS_GPU_TIME },
+	{ { "launches", "the number of GPU launches, likewise, timed or not" },
+	  MEASURE_LAUNCHES,
+	  NEEDS_GPU_WORK },
+	{ { "peak", "bytes of heap and mappings held at each rank's peak" },
+	  MEASURE_PEAK,
+	  NEEDS_MEMORY },
+	{ { "allocated", "those bytes in all, freed or not" }, MEASURE_ALLOCATED, NEEDS_MEMORY },
+	{ { "live", "those that were still held at the end" }, MEASURE_LIVE, NEEDS_MEMORY },
+	{ { "resident", "resident bytes at their peak, by who first touched them" },
+	  MEASURE_RESIDENT,
+	  NEEDS_MEMORY },
+	{ { "device", "bytes of GPU buffers at their peak" }, MEASURE_DEVICE, NEEDS_BUFFERS },
 };
 
 static const struct grouping_choice {
@@ -45,7 +59,8 @@ static void print_help(void)
 	print_choices(CHOICES("grouping", groupings));
 }
 
-static bool choose_view(struct tree_view *view, const char *metric_name, const char *by)
+static bool choose_view(struct tree_view *view, enum need *need, const char *metric_name,
+			const char *by)
 {
 	const struct metric_choice *metric = choose(CHOICES("metric", metrics), metric_name);
 	const struct grouping_choice *grouping =
@@ -53,7 +68,8 @@ static bool choose_view(struct tree_view *view, const char *metric_name, const c
 
 	if (!metric || (by && !grouping))
 		return false;
-	view->metric = metric->metric;
+	view->measure = metric->measure;
+	*need = metric->need;
 	view->grouping = grouping ? grouping->grouping : GROUP_NOTHING;
 	return true;
 }
@@ -66,6 +82,7 @@ int export_command(int argc, char **argv)
 	};
 	cleanup(reading_release) struct reading reading = { 0 };
 	struct tree_view view = { 0 };
+	enum need need;
 	int status = reading_parse(&reading, argc, argv, options, print_help);
 
 	if (status != READING_CONTINUES)
@@ -73,16 +90,14 @@ int export_command(int argc, char **argv)
 
 	const struct format *format = choose(CHOICES("format", formats), format_name);
 
-	if (!format || !choose_view(&view, metric, by))
+	if (!format || !choose_view(&view, &need, metric, by))
 		return EXIT_USAGE;
 
 	g_autoptr(owned_profile) profile = reading_load(&reading);
 
 	if (!profile)
 		return EXIT_FAILURE;
-	reading_remark(profile, view.metric == METRIC_CPU   ? NEEDS_SAMPLES
-				: view.metric == METRIC_GPU ? NEEDS_GPU_TIME
-							    : NEEDS_GPU_WORK);
+	reading_remark(profile, need);
 	view.profile = profile;
 	return reading_write(&reading, format->write, &view);
 }

@@ -39,6 +39,8 @@ static int open_link(struct link *link, const struct record_options *options,
 		.ranks = options->ranks,
 		.duration_ns = options->duration_ns,
 		.frequency_hz = options->frequency_hz,
+		.has_memory = options->has_memory,
+		.heap_interval = options->heap_interval,
 	};
 
 	return link_open(link, &collector, err);
@@ -53,6 +55,10 @@ static int start_collector(struct link *link, const struct record_options *optio
 
 	if (!code && options->has_agent &&
 	    environment_add_agent(&plan->environment, address, plan->user, err))
+		complain("%s", err->text);
+	if (!code && options->heap_interval &&
+	    environment_add_heap_agent(&plan->environment, address, options->heap_interval,
+				       plan->user, err))
 		complain("%s", err->text);
 	return code;
 }

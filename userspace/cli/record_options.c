@@ -6,10 +6,13 @@
 
 #include "analyze/rank_list.h"
 #include "base/duration.h"
+#include "base/size.h"
 #include "launch/job.h"
+#include "memory_events.h"
 
 #define DEFAULT_FREQUENCY_HZ 199
 #define MAX_FREQUENCY_HZ 10000
+#define MAX_HEAP_INTERVAL (1U << 30)
 #define SCOPE_OPTIONS "--pid, --job, --cgroup and --all"
 
 static void print_help(void)
@@ -29,6 +32,10 @@ static void print_help(void)
 	       "  --ranks LIST         record only these ranks, as in 0,4-7\n"
 	       "  -o, --output DIR     where to leave the profile (rankflame-PID)\n"
 	       "  -F, --frequency HZ   samples a second on each CPU, 1 to %d (%d)\n"
+	       "  --heap               follow malloc, new and ALLOCATE, not only mappings\n"
+	       "  --heap-interval SIZE with it, sample a block in so many bytes (512k); 1 takes "
+	       "all\n"
+	       "  --no-memory          record no memory\n"
 	       "  --no-agent           leave COMMAND's environment untouched; its kernels are then "
 	       "unseen\n"
 	       "  --best-effort        if profiling cannot start, run COMMAND all the same\n\n"
@@ -58,6 +65,15 @@ static bool parse_duration(const char *text, uint64_t *duration_ns)
 	if (duration_parse(text, duration_ns))
 		return true;
 	complain("'%s' is no length of time: give --duration one like 30s, 500ms, 5m or 1h30m",
+		 text);
+	return false;
+}
+
+static bool parse_interval(const char *text, uint64_t *bytes)
+{
+	if (size_parse(text, bytes) && *bytes && *bytes <= MAX_HEAP_INTERVAL)
+		return true;
+	complain("'%s' is no interval: give --heap-interval a size from 1 to 1G, such as 64k",
 		 text);
 	return false;
 }
@@ -140,6 +156,14 @@ static bool take_option(struct record_options *options, int letter, const char *
 		return take_scope(options, SCOPE_CGROUP, "--cgroup", optarg);
 	case 'L':
 		return take_scope(options, SCOPE_ALL, "--all", NULL);
+	case 'H':
+		options->heap_interval = options->heap_interval ?: HEAP_DEFAULT_INTERVAL;
+		return true;
+	case 'I':
+		return parse_interval(optarg, &options->heap_interval);
+	case 'M':
+		options->has_memory = false;
+		return true;
 	case 'A':
 		options->has_agent = false;
 		return true;
@@ -170,6 +194,11 @@ static bool take_command(struct record_options *options, char **command)
 			 "or attach with one of " SCOPE_OPTIONS);
 		return false;
 	}
+	if (options->heap_interval && (!options->has_memory || (*command && !options->has_agent))) {
+		complain("--heap cannot do without what %s leaves out: drop one of the two",
+			 options->has_memory ? "--no-agent" : "--no-memory");
+		return false;
+	}
 	if (*command)
 		options->description = g_strjoinv(" ", command);
 	else
@@ -188,6 +217,9 @@ int record_options_parse(struct record_options *options, int argc, char **argv)
 		{ "job", required_argument, NULL, 'J' },
 		{ "cgroup", required_argument, NULL, 'C' },
 		{ "all", no_argument, NULL, 'L' },
+		{ "heap", no_argument, NULL, 'H' },
+		{ "heap-interval", required_argument, NULL, 'I' },
+		{ "no-memory", no_argument, NULL, 'M' },
 		{ "no-agent", no_argument, NULL, 'A' },
 		{ "best-effort", no_argument, NULL, 'B' },
 		{ "help", no_argument, NULL, 'h' },
@@ -198,6 +230,7 @@ int record_options_parse(struct record_options *options, int argc, char **argv)
 		(struct record_options){ .directory = g_strdup_printf("rankflame-%d", getpid()),
 					 .frequency_hz = DEFAULT_FREQUENCY_HZ,
 					 .has_agent = true,
+					 .has_memory = true,
 					 .scope.pids = g_array_new(false, false, sizeof(pid_t)) };
 	for (optind = 0;;) {
 		const char *word = argv[MAX(optind, 1)];

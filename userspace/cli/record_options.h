@@ -8,9 +8,10 @@
 struct record_options {
 	char *directory;
 	unsigned int frequency_hz;
-	uint64_t duration_ns; /* 0 for no limit */
-	GArray *ranks;	      /* NULL for every process */
-	bool has_agent, is_best_effort;
+	uint64_t duration_ns;	/* 0 for no limit */
+	GArray *ranks;		/* NULL for every process */
+	uint64_t heap_interval; /* 0 without --heap */
+	bool has_agent, has_memory, is_best_effort;
 	struct scope scope;
 	char **command;	   /* empty unless the scope is a command */
 	char *description; /* the command, or the option that gave the scope */

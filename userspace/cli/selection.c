@@ -105,6 +105,10 @@ void reading_remark(const struct profile *profile, enum need need)
 			 "'rankflame doctor' says why");
 	else if (need == NEEDS_GPU_TIME && !profile->has_gpu_time)
 		complain("GPU work was counted but not timed: try --metric launches");
+	if (need == NEEDS_MEMORY && !profile->has_memory)
+		complain("no memory was recorded: record without --no-memory, or see the summary");
+	if (need == NEEDS_BUFFERS && !profile->has_buffers)
+		complain("no GPU buffer was seen to be made");
 	if (need == NEEDS_DEVICES && !profile->devices->len)
 		complain("the recording knows of no GPU");
 }

@@ -29,6 +29,8 @@ enum need {
 	NEEDS_GPU_WORK,
 	NEEDS_GPU_TIME,
 	NEEDS_DEVICES,
+	NEEDS_MEMORY,
+	NEEDS_BUFFERS,
 };
 
 /* For output that cannot say so itself: says on standard error what it is, and what it lacks. */

@@ -105,6 +105,21 @@ static bool is_valid_execution(const struct agent_execution *execution)
 	       execution->queued_ns <= MIN(AGENT_WEIGHT_MAX, execution->record.time_ns);
 }
 
+static bool is_valid_allocation(const struct agent_allocation *allocation)
+{
+	size_t size = allocation->block.record.size;
+
+	return size >= sizeof(*allocation) && allocation->block.kind < AGENT_BLOCK_KIND_COUNT &&
+	       allocation->bytes <= AGENT_WEIGHT_MAX && is_valid_thread(&allocation->thread) &&
+	       allocation->stack.record.size == size - offsetof(struct agent_allocation, stack) &&
+	       is_valid_stack(&allocation->stack);
+}
+
+static bool is_valid_release(const struct agent_block *block)
+{
+	return block->record.size == sizeof(*block) && block->kind < AGENT_BLOCK_KIND_COUNT;
+}
+
 static bool is_valid(const struct agent_record *record)
 {
 	switch (record->kind) {
@@ -120,6 +135,12 @@ static bool is_valid(const struct agent_record *record)
 		return is_valid_call((const void *)record);
 	case AGENT_EXECUTION:
 		return is_valid_execution((const void *)record);
+	case AGENT_ALLOCATION:
+		return is_valid_allocation((const void *)record);
+	case AGENT_RELEASE:
+		return is_valid_release((const void *)record);
+	case AGENT_OWN_ALLOCATOR:
+		return true;
 	default:
 		return false;
 	}

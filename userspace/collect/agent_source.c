@@ -1,6 +1,7 @@
 /*
  * Records stay in an agent's ring until the timeline reaches them. A drain only looks ahead, and
- * schedules a read up to each stack, which must meet the mappings of its own time.
+ * schedules a read up to each stack, which must meet the mappings of its own time, and up to each
+ * change of memory.
  */
 #include "collect/agent_source.h"
 
@@ -31,12 +32,12 @@ struct agent {
 	pid_t pid;
 	uint32_t process; /* 0 until pid is known to be the job's */
 	int socket;	  /* until the answer */
-	bool has_greeted;
+	bool has_greeted, is_of_heap;
 	struct agent_ring ring;
 	struct agent_stream *stream;
 	uint64_t scheduled, consumed; /* positions in the ring */
 	uint64_t scheduled_ns;
-	uint64_t dropped; /* as far as counted */
+	uint64_t dropped, untracked; /* as far as counted */
 	unsigned pending_steps;
 	bool is_replaced; /* by the ring of a later program in the same process */
 	bool is_finished; /* nothing more is to be scheduled */
@@ -71,18 +72,22 @@ static struct process *find_process(const struct agent *agent)
 	return process && (!agent->process || process->id == agent->process) ? process : NULL;
 }
 
+static void count_growth(struct agent *agent, enum loss loss, uint64_t *counted, uint64_t total)
+{
+	if (total <= *counted || total > AGENT_WEIGHT_MAX)
+		return;
+	recording_count_loss(agent->source->recording, agent->process, loss, total - *counted);
+	*counted = total;
+}
+
 static void count_dropped(struct agent *agent)
 {
 	if (!agent->stream || !agent->ring.header || agent->is_damaged)
 		return;
-
-	uint64_t dropped = agent->ring.header->dropped;
-
-	if (dropped <= agent->dropped || dropped > AGENT_WEIGHT_MAX)
-		return;
-	recording_count_loss(agent->source->recording, agent->process, LOSS_GPU_CHANNEL_FULL,
-			     dropped - agent->dropped);
-	agent->dropped = dropped;
+	count_growth(agent, agent->is_of_heap ? LOSS_MEMORY_EVENTS : LOSS_GPU_CHANNEL_FULL,
+		     &agent->dropped, agent->ring.header->dropped);
+	count_growth(agent, LOSS_MEMORY_UNTRACKED, &agent->untracked,
+		     agent->ring.header->untracked);
 }
 
 static void hang_up(struct agent *agent)
@@ -150,14 +155,15 @@ static void answer(struct agent *agent, uint64_t position G_GNUC_UNUSED)
 	send_pool(agent);
 	if (agent->ring.header) {
 		agent->stream = agent_stream_new(agent->source->recording, process);
-		process->has_agent = true;
+		process->has_agent |= !agent->is_of_heap;
 	} else {
 		hang_up(agent);
 	}
 	for (guint i = 0; i < agents->len; i++) {
 		struct agent *other = agents->pdata[i];
 
-		if (other->process != process->id || !other->stream || !other->ring.header)
+		if (other->process != process->id || !other->stream || !other->ring.header ||
+		    other->is_of_heap != agent->is_of_heap)
 			continue;
 		other->is_replaced |= agent->stream && other != agent;
 		other->ring.header->space = process->published.word;
@@ -215,7 +221,8 @@ static bool schedule_record(void *context, const struct agent_record *record, ui
 	struct agent *agent = ahead->agent;
 
 	agent->scheduled_ns = MAX(agent->scheduled_ns, MIN(record->time_ns, ahead->now_ns));
-	if (record->kind == AGENT_STACK || record->kind == AGENT_WARM_UP)
+	if (record->kind == AGENT_STACK || record->kind == AGENT_WARM_UP ||
+	    record->kind >= AGENT_ALLOCATION)
 		schedule(ahead->timeline, agent->scheduled_ns,
 			 (struct step){ consume, agent, end });
 	return true;
@@ -255,6 +262,7 @@ static void receive_hello(struct agent *agent, struct timeline *timeline)
 	for (int i = agent->ring.header ? 1 : 0; i < PASSED_FDS_MAX; i++)
 		close_fd(&fds[i]);
 	agent->has_greeted = true;
+	agent->is_of_heap = hello.is_of_heap;
 	if (size <= 0) {
 		hang_up(agent);
 		return;

@@ -2,7 +2,10 @@
 
 #include <inttypes.h>
 
+#include "base/clock.h"
 #include "base/text.h"
+#include "collect/memory_books.h"
+#include "collect/memory_notes.h"
 
 static const char *const direction_names[AGENT_DIRECTION_COUNT] = {
 	[AGENT_HOST_TO_DEVICE] = "host_to_device",
@@ -136,16 +139,16 @@ static void store(struct agent_stream *stream, struct measurement measurement, u
 	store_put_record(recording->store, stream->process, &measurement.record);
 }
 
-static void on_stack_resolved(void *context, const void *note, uint32_t stack)
+static void on_stack_resolved(void *context, const void *note, struct resolved_stack stack)
 {
 	struct agent_stream *stream = context;
 	uint32_t number = *(const uint32_t *)note;
 	GArray *waiting = g_hash_table_lookup(stream->waiting, GUINT_TO_POINTER(number));
 
-	definition_at(stream, number)->id = stack;
+	definition_at(stream, number)->id = stack.id;
 	stream->unresolved_stacks--;
 	for (guint i = 0; waiting && i < waiting->len; i++)
-		store(stream, g_array_index(waiting, struct measurement, i), stack);
+		store(stream, g_array_index(waiting, struct measurement, i), stack.id);
 	g_hash_table_remove(stream->waiting, GUINT_TO_POINTER(number));
 }
 
@@ -255,6 +258,45 @@ static bool add_execution(struct agent_stream *stream, const struct agent_execut
 	return true;
 }
 
+static void enter_block(struct agent_stream *stream, struct process *process,
+			const struct agent_block *block)
+{
+	static const enum memory_kind kinds[] = { [AGENT_HEAP_BLOCK] = MEMORY_HEAP,
+						  [AGENT_SAMPLED_HEAP_BLOCK] = MEMORY_HEAP_SAMPLED,
+						  [AGENT_BUFFER] = MEMORY_RUNTIME_BUFFER };
+	struct recording *recording = stream->recording;
+	const struct agent_allocation *allocation = (const void *)block;
+	struct memory_change change = { .time_ns = MIN(block->record.time_ns, now_ns()),
+					.address = block->name,
+					.action = MEMORY_FREE,
+					.kind = kinds[block->kind] };
+
+	if (!process || !recording->has_memory)
+		return;
+	if (block->record.kind == AGENT_RELEASE) {
+		memory_books_enter(recording->memory, process, change, NULL);
+		return;
+	}
+
+	struct raw_stack raw = unpack(&allocation->stack);
+
+	change.action = MEMORY_ALLOCATE;
+	change.size = allocation->bytes;
+	change.thread = process_thread(recording->processes, process, allocation->thread.tid,
+				       allocation->thread.name);
+	memory_books_enter(recording->memory, process, change, &raw);
+}
+
+static void note_own_allocator(struct agent_stream *stream, const struct process *process)
+{
+	if (process)
+		recording_note(stream->recording,
+			       HEAP_UNSEEN_NOTE
+			       "%s has an allocator of its own linked in. Its memory "
+			       "counts as mapped; attaching with --heap can see it.",
+			       process->row.name);
+}
+
 bool agent_stream_add(struct agent_stream *stream, struct process *process,
 		      const struct agent_record *record)
 {
@@ -277,6 +319,13 @@ bool agent_stream_add(struct agent_stream *stream, struct process *process,
 		return true;
 	case AGENT_EXECUTION:
 		return add_execution(stream, body);
+	case AGENT_ALLOCATION:
+	case AGENT_RELEASE:
+		enter_block(stream, process, body);
+		return true;
+	case AGENT_OWN_ALLOCATOR:
+		note_own_allocator(stream, process);
+		return true;
 	default:
 		return add_call(stream, body);
 	}

@@ -4,6 +4,7 @@
 #include <string.h>
 #include <sys/eventfd.h>
 
+#include "agent_channel.h"
 #include "base/cleanup.h"
 #include "base/descriptors.h"
 
@@ -122,6 +123,7 @@ static struct binary *add_binary(struct binaries *binaries, const struct mapping
 	struct binary *binary = binary_new(binaries, mapped_file_path(event));
 
 	binary->id = event->file;
+	binary->is_heap_agent = g_str_has_suffix(binary->path, "/" HEAP_AGENT_FILE_NAME);
 	g_hash_table_replace(binaries->by_id, &binary->id, binary);
 	if (outdated && !outdated->references)
 		binary_free(outdated);

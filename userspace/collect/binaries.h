@@ -26,6 +26,7 @@ struct binary {
 	struct file_id id;
 	struct file_stamp stamp;
 	char *path;
+	bool is_heap_agent;
 	struct binary_file file; /* its fd is negative if it is closed, unreadable or no file */
 	struct mapping_event *postponed; /* where to find it, if descriptors were short */
 

@@ -14,6 +14,8 @@ struct collector_options {
 	const GArray *ranks;  /* a rank list, or NULL for every process */
 	uint64_t duration_ns; /* 0 for no limit */
 	unsigned int frequency_hz;
+	bool has_memory;
+	uint64_t heap_interval; /* 0 without --heap */
 };
 
 /* Becomes the collector: for a child that has just been forked. control is as in control.h. */

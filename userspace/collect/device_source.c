@@ -7,6 +7,7 @@
 #include "collect/device_uses.h"
 #include "device/monitor.h"
 #include "device/node.h"
+#include "process/procfs.h"
 
 #define ORDER_PAUSE_NS (40 * NS_PER_MS)
 /* For the last reports. A recording must let go within a second, even of a driver that hangs. */
@@ -282,14 +283,6 @@ static void store_node(struct recording *recording)
 							     node.cpus, node.memory_bytes });
 }
 
-/* Otherwise /proc/PID is some other process. */
-static bool is_proc_ours(void)
-{
-	g_autofree char *self = attribute_link_name("/proc/self");
-
-	return measured_parse(self, NULL) == getpid();
-}
-
 struct source *device_source_open(const struct source_parts *parts)
 {
 	struct recording *recording = parts->recording;
@@ -313,7 +306,7 @@ struct source *device_source_open(const struct source_parts *parts)
 		.gpus = g_array_ref(gpus),
 		.devices = g_new0(struct device, gpus->len),
 		.uses = device_uses_new(recording),
-		.can_watch = is_proc_ours(),
+		.can_watch = procfs_is_ours(),
 		.watched = g_hash_table_new(NULL, NULL),
 		.unsent = g_array_new(false, false, sizeof(struct watch_order)),
 	};

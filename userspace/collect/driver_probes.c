@@ -6,12 +6,14 @@
 
 #include "base/cleanup.h"
 #include "collect/bpf_support.h"
+#include "collect/kprobe.h"
 #include "collect/sample_source.h"
 #include "collect/trace_format.h"
 #include "collect/tracefs.h"
 #include "drivers.skel.h"
 
 /* clang-format off */
+#pragma GCC diagnostic ignored "-Wmissing-field-initializers"
 #define OLD_JOB [FIELD_FENCE] = "fence", [FIELD_RING_NAME] = "name"
 #define NEW_JOB [FIELD_CONTEXT] = "fence_context", [FIELD_SEQNO] = "fence_seqno", \
 	[FIELD_RING_NAME] = "name", [FIELD_DEVICE] = "dev"
@@ -19,13 +21,21 @@
 #define REQUEST [FIELD_CONTEXT] = "ctx", [FIELD_SEQNO] = "seqno", \
 	[FIELD_CLASS] = "class", [FIELD_INSTANCE] = "instance"
 
+enum hook {
+	TRACEPOINT,
+	FUNCTION_ENTRY,
+	FUNCTION_RETURN,
+};
+
 /* The scheduler comes last, so that none of its jobs is seen without what its driver says of it. */
 static const struct event_pair {
 	enum driver driver;
 	bool takes_stacks;
 	struct event {
-		const char *name, *program, *fields[FIELD_COUNT];
+		const char *name, *program, *fields[FIELD_COUNT]; /* the second may have no name */
+		enum hook hook;
 	} events[SIDE_COUNT];
+	bool is_of_buffers;
 } pairs[] = {
 	{ DRIVER_AMDGPU, false, {
 		{ "amdgpu_cs_ioctl", "amdgpu_submit", { AMDGPU_JOB } },
@@ -46,6 +56,23 @@ static const struct event_pair {
 		{ "drm_sched_job_queue", "scheduler_submit", { NEW_JOB } },
 		{ "drm_sched_job_run", "scheduler_run",
 		  { NEW_JOB, [FIELD_JOBS_ON_RING] = "hw_job_count" } } } },
+
+	{ DRIVER_AMDGPU, true, {
+		{ "amdgpu_bo_create", "amdgpu_buffer",
+		  { [FIELD_OBJECT] = "bo", [FIELD_SIZE] = "pages", [FIELD_FLAGS] = "prefer" } },
+		{ "drm_gem_object_release", "gem_buffer_end", .hook = FUNCTION_ENTRY } }, true },
+	{ DRIVER_AMDGPU, true, {
+		{ "kfd_ioctl_alloc_memory_of_gpu", "kfd_allocating", .hook = FUNCTION_ENTRY },
+		{ "kfd_ioctl_alloc_memory_of_gpu", "kfd_allocated", .hook = FUNCTION_RETURN } }, true },
+	{ DRIVER_AMDGPU, false, {
+		{ "kfd_ioctl_free_memory_of_gpu", "kfd_freeing", .hook = FUNCTION_ENTRY } }, true },
+	{ DRIVER_I915, true, {
+		{ "i915_gem_object_create", "i915_buffer",
+		  { [FIELD_OBJECT] = "obj", [FIELD_SIZE] = "size" } },
+		{ "i915_gem_object_destroy", "i915_buffer_end", { [FIELD_OBJECT] = "obj" } } }, true },
+	{ DRIVER_XE, true, {
+		{ "drm_gem_private_object_init", "gem_buffer", .hook = FUNCTION_ENTRY },
+		{ "drm_gem_object_release", "gem_buffer_end", .hook = FUNCTION_ENTRY } }, true },
 };
 /* clang-format on */
 
@@ -135,6 +162,10 @@ static int read_layout(int tracefs, const struct event_pair *pair, enum driver_s
 		       struct layout *layout, struct error *err)
 {
 	const struct event *event = &pair->events[side];
+
+	if (!event->name || event->hook != TRACEPOINT)
+		return 0;
+
 	g_autofree char *format =
 		tracefs_read_format(tracefs, driver_names[pair->driver], event->name);
 
@@ -193,11 +224,19 @@ static int load_and_attach(struct driver_probes *probes, const struct event_pair
 
 	/* Backwards, so that a job whose submission is seen is seen whole. */
 	for (int side = SIDE_COUNT - 1; side >= 0 && !code; side--) {
-		const struct bpf_program *program =
-			bpf_object__find_program_by_name(bpf->obj, pair->events[side].program);
+		const struct event *event = &pair->events[side];
+
+		if (!event->name)
+			continue;
+
+		int program =
+			bpf_program__fd(bpf_object__find_program_by_name(bpf->obj, event->program));
 
 		attachment->event_fds[side] =
-			trace_event_attach(layout->ids[side], bpf_program__fd(program));
+			event->hook == TRACEPOINT
+				? trace_event_attach(layout->ids[side], program)
+				: kprobe_attach(event->name, event->hook == FUNCTION_RETURN,
+						program);
 		code = MIN(attachment->event_fds[side], 0);
 	}
 	return code;
@@ -215,38 +254,58 @@ static int attach_pair(struct driver_probes *probes, int tracefs, size_t index, 
 		return code;
 	if ((code = load_and_attach(probes, pair, &layout, &probes->attachments[index]))) {
 		detach(probes, &probes->attachments[index]);
+		if (code == -ENODEV)
+			return fail(err, code, "this kernel was built without kprobes");
+		if (code == -ENOENT)
+			return fail(err, code, "this kernel has no %s", pair->events[0].name);
 		return bpf_explain(err, code, "run BPF programs on its events");
 	}
 	return 0;
 }
 
-static unsigned int count_events(const struct driver_probes *probes, enum driver driver)
+/* Each holds a reference to its module. */
+static unsigned int count_tracepoints(const struct driver_probes *probes, enum driver driver)
 {
 	unsigned int count = 0;
 
 	for (size_t i = 0; i < G_N_ELEMENTS(pairs); i++)
-		if (pairs[i].driver == driver && probes->attachments[i].bpf)
-			count += SIDE_COUNT;
+		for (int side = 0; pairs[i].driver == driver && side < SIDE_COUNT; side++)
+			count += probes->attachments[i].bpf && pairs[i].events[side].name &&
+				 pairs[i].events[side].hook == TRACEPOINT;
 	return count;
 }
 
-/* A driver needs one of its pairs. Two schedulers can be loaded, and have one each. */
-static void attach_driver(struct driver_probes *probes, enum driver driver)
+static bool is_followed(const struct driver_probes *probes, enum driver driver, bool for_buffers)
+{
+	for (size_t i = 0; i < G_N_ELEMENTS(pairs); i++)
+		if (pairs[i].driver == driver && pairs[i].is_of_buffers == for_buffers &&
+		    probes->attachments[i].bpf)
+			return true;
+	return false;
+}
+
+/* A pair may be absent: the scheduler has two sets of names, and amdgpu can be built without KFD.
+ */
+static void attach_driver(struct driver_probes *probes, enum driver driver, bool for_buffers)
 {
 	struct error reason = { "" }, err;
 	cleanup(close_fd) int tracefs = tracefs_open(&reason);
+	bool was_refused = false;
 
 	for (size_t i = 0; tracefs >= 0 && i < G_N_ELEMENTS(pairs); i++) {
-		if (pairs[i].driver != driver || probes->attachments[i].bpf)
+		if (pairs[i].driver != driver || pairs[i].is_of_buffers != for_buffers ||
+		    probes->attachments[i].bpf)
 			continue;
 
 		int code = attach_pair(probes, tracefs, i, &err);
 
 		if (code && (code != -ENOENT || !reason.text[0]))
 			reason = err;
+		was_refused |= code && code != -ENOENT;
 	}
-	if (!count_events(probes, driver))
-		recording_note(probes->parts.recording, DRIVER_UNSEEN_NOTE "%s.",
+	if (reason.text[0] && (was_refused || !is_followed(probes, driver, for_buffers)))
+		recording_note(probes->parts.recording,
+			       for_buffers ? BUFFERS_UNSEEN_NOTE "%s." : DRIVER_UNSEEN_NOTE "%s.",
 			       driver_names[driver], reason.text);
 }
 
@@ -258,7 +317,7 @@ void driver_probes_update(struct driver_probes *probes)
 	/* An event that is still being closed would pass for a user of its driver. */
 	g_ptr_array_set_size(probes->closers, 0);
 	for (enum driver driver = 0; driver < DRIVER_COUNT; driver++)
-		references[driver] = count_events(probes, driver);
+		references[driver] = count_tracepoints(probes, driver);
 	drivers_find(references, is_in_use);
 	if (memcmp(is_in_use, probes->is_in_use, sizeof(is_in_use)) == 0)
 		return;
@@ -266,9 +325,13 @@ void driver_probes_update(struct driver_probes *probes)
 	for (size_t i = 0; i < G_N_ELEMENTS(pairs); i++)
 		if (!is_in_use[pairs[i].driver])
 			detach(probes, &probes->attachments[i]);
-	for (enum driver driver = 0; driver < DRIVER_COUNT; driver++)
+	for (enum driver driver = 0; driver < DRIVER_COUNT; driver++) {
+		if (is_in_use[driver] && driver != DRIVER_SCHEDULER &&
+		    probes->parts.recording->has_memory)
+			attach_driver(probes, driver, true);
 		if (is_in_use[driver])
-			attach_driver(probes, driver);
+			attach_driver(probes, driver, false);
+	}
 }
 
 void driver_probes_stop(struct driver_probes *probes)
@@ -290,7 +353,7 @@ void driver_probes_free(struct driver_probes *probes)
 
 bool driver_probes_follow_i915(const struct driver_probes *probes)
 {
-	return count_events(probes, DRIVER_I915);
+	return is_followed(probes, DRIVER_I915, false);
 }
 
 void driver_probes_drain(struct driver_probes *probes, ring_reader *reader, void *context)

@@ -6,6 +6,7 @@
 #include "base/clock.h"
 #include "base/text.h"
 #include "collect/bpf_support.h"
+#include "collect/driver_buffers.h"
 #include "collect/driver_probes.h"
 #include "collect/driver_sysfs.h"
 #include "collect/job_joiner.h"
@@ -18,12 +19,13 @@ struct driver_source {
 	struct recording *recording;
 	struct driver_probes *probes;
 	struct job_joiner *joiner;
+	struct driver_buffers *buffers;
 	struct timeline *timeline;   /* during a drain */
 	uint64_t update_ns, stop_ns; /* UINT64_MAX for never, and for not yet */
 	GHashTable *devices;	     /* by number, since the last update */
 	int module_fd;
 	struct error why_no_module;
-	uint64_t lost_events_seen, lost_jobs_seen;
+	uint64_t lost_events_seen, lost_jobs_seen, lost_buffers_seen;
 	GHashTable *untimed; /* counts since the last commit, by process and loss */
 };
 
@@ -132,11 +134,12 @@ static void on_job_ended(void *data, struct job_outcome outcome)
 	store_if_whole(submission);
 }
 
-static void on_stack_resolved(void *data, const void *note G_GNUC_UNUSED, uint32_t stack)
+static void on_stack_resolved(void *data, const void *note G_GNUC_UNUSED,
+			      struct resolved_stack stack)
 {
 	struct submission *submission = data;
 
-	submission->stack = stack;
+	submission->stack = stack.id;
 	store_if_whole(submission);
 }
 
@@ -219,7 +222,11 @@ static void on_event(void *context, const void *data, size_t size G_GNUC_UNUSED)
 	const struct driver_event *event = data;
 
 	/* After the stop, some of a job's events may come without the others. */
-	if (event->time_ns <= source->stop_ns)
+	if (event->time_ns > source->stop_ns)
+		return;
+	if (event->kind == DRIVER_BUFFER_GONE)
+		driver_buffers_end(source->buffers, event);
+	else
 		job_joiner_add(source->joiner, event);
 }
 
@@ -272,6 +279,8 @@ static void account(struct source *base)
 			     growth(&source->lost_events_seen, losses.events));
 	recording_count_loss(source->recording, 0, LOSS_DRIVER_JOBS,
 			     growth(&source->lost_jobs_seen, losses.submissions));
+	recording_count_loss(source->recording, 0, LOSS_MEMORY_EVENTS,
+			     growth(&source->lost_buffers_seen, losses.buffers));
 	g_hash_table_foreach_remove(source->untimed, report_untimed, source->recording);
 }
 
@@ -292,6 +301,7 @@ static void close_source(struct source *base)
 	job_joiner_free(source->joiner);
 	g_hash_table_foreach_remove(source->untimed, report_untimed, source->recording);
 	driver_probes_free(source->probes);
+	driver_buffers_free(source->buffers);
 	close_fd(&source->module_fd);
 	close_fd(&base->wake_fd);
 	g_hash_table_unref(source->devices);
@@ -312,6 +322,7 @@ struct source *driver_source_open(const struct source_parts *parts)
 	source->recording = parts->recording;
 	source->probes = driver_probes_new(parts, source->source.wake_fd);
 	source->joiner = job_joiner_new(on_job_ended, parts->recording->is_attached);
+	source->buffers = driver_buffers_new(parts->recording);
 	source->stop_ns = UINT64_MAX;
 	source->devices = g_hash_table_new_full(NULL, NULL, NULL, free_device);
 	source->module_fd = -1;

@@ -82,7 +82,10 @@ struct job_device job_device_find(unsigned int major, unsigned int minor)
 	struct job_device device = { .name = name_of_link_target(node, "device") };
 
 	/* The partitions of an AMD GPU are platform devices without a driver. */
-	device.marks_users_jobs = !g_strcmp0(driver, "amdgpu") || !g_strcmp0(driver, "xe") ||
-				  (device.name && g_str_has_prefix(device.name, "amdgpu_xcp"));
+	bool is_amdgpu = !g_strcmp0(driver, "amdgpu") ||
+			 (device.name && g_str_has_prefix(device.name, "amdgpu_xcp"));
+
+	device.marks_users_jobs = is_amdgpu || !g_strcmp0(driver, "xe");
+	device.tells_of_buffers = is_amdgpu || !g_strcmp0(driver, "i915");
 	return device;
 }

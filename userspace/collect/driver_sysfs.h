@@ -16,6 +16,7 @@ extern const char *const driver_names[DRIVER_COUNT];
 /* Whether a recording would follow it. If it tries in vain, it leaves a note that begins so. */
 bool driver_is_in_use(enum driver driver);
 #define DRIVER_UNSEEN_NOTE "GPU jobs that go through %s are unseen, because "
+#define BUFFERS_UNSEEN_NOTE "GPU buffers of %s are unseen, because "
 
 /*
  * A driver is in use if its module has finished loading and has a device or a user. The caller's
@@ -27,6 +28,7 @@ struct job_device {
 	char *name; /* the kernel's, such as a PCI address; NULL if not known */
 	/* Its driver submits its own jobs in users' calls, and has events to tell them apart. */
 	bool marks_users_jobs;
+	bool tells_of_buffers; /* its driver has an event for a new one */
 };
 
 /* The device behind a character device file. The caller frees its name. */

@@ -3,6 +3,7 @@
 #include <poll.h>
 
 #include "base/clock.h"
+#include "collect/memory_books.h"
 #include "collect/naming.h"
 #include "collect/spaces.h"
 #include "collect/unseen.h"
@@ -79,6 +80,7 @@ static void account(struct loop *loop, bool is_last)
 	for (size_t i = 0; i < loop->source_count; i++)
 		if (loop->sources[i]->account)
 			loop->sources[i]->account(loop->sources[i]);
+	memory_books_settle(loop->recording->memory, true);
 	for (size_t i = 0; i < current->len; i++) {
 		const struct process *process = current->pdata[i];
 
@@ -118,6 +120,7 @@ void loop_round(struct loop *loop)
 	for (size_t i = 0; i < loop->source_count; i++)
 		if (loop->sources[i]->publish)
 			loop->sources[i]->publish(loop->sources[i]);
+	memory_books_settle(recording->memory, false);
 	naming_ask_for_symbols(recording->binaries);
 }
 

@@ -4,7 +4,6 @@
 #include <errno.h>
 
 #include "collect/bpf_support.h"
-#include "collect/uprobe_links.h"
 #include "probes.skel.h"
 
 int probe_program_load(struct probe_program *program, const struct sampler *sampler, int wake_fd,
@@ -15,21 +14,15 @@ int probe_program_load(struct probe_program *program, const struct sampler *samp
 	if (!bpf)
 		return bpf_explain(err, -errno, "load their BPF program");
 
-	bool has_links = uprobe_links_work();
 	int code;
 
-	bpf_program__set_autoload(bpf->progs.on_linked_probe, has_links);
-	bpf_program__set_expected_attach_type(bpf->progs.on_linked_probe, UPROBE_LINK_ATTACH_TYPE);
-	bpf_program__set_autoload(bpf->progs.on_traced_probe, !has_links);
-	bpf_map__set_autocreate(bpf->maps.traced_cookies, !has_links);
+	uprobes_prepare(bpf->obj);
 	if ((code = sampler_share_maps(sampler, bpf->obj)) || (code = probes_bpf__load(bpf)) ||
 	    (code = ring_map(&program->handle_ring, bpf_map__fd(bpf->maps.handle_ring),
 			     HANDLE_RING_BYTES)) ||
 	    (code = wake_on(wake_fd, bpf_map__fd(bpf->maps.handle_ring))))
 		return bpf_explain(err, code, "load their BPF program");
-	program->uprobes = has_links ? uprobes_new(bpf_program__fd(bpf->progs.on_linked_probe), -1)
-				     : uprobes_new(bpf_program__fd(bpf->progs.on_traced_probe),
-						   bpf_map__fd(bpf->maps.traced_cookies));
+	program->uprobes = uprobes_new(bpf->obj);
 	return 0;
 }
 

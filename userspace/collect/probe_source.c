@@ -96,21 +96,6 @@ static void give_up(struct probe_source *source, struct image *image,
 		       library->binary->path, why);
 }
 
-static const char *refusal_text(int code)
-{
-	if (code == -EMFILE)
-		return "there were too few descriptors, of which each process takes about two; "
-		       "raise ulimit -Hn";
-	if (code == -EACCES || code == -EPERM)
-		return "without uprobe_multi the kernel gives uprobes only to root; use sudo";
-	if (code == -EROFS)
-		return "without uprobe_multi they need tracefs, which is read-only here; remount "
-		       "it";
-	if (code == -ENOENT || code == -ENODEV)
-		return "the kernel has neither uprobe_multi nor tracefs with uprobe events";
-	return g_strerror(-code);
-}
-
 static void take_answer(struct probe_source *source, const struct uprobe_request *answer)
 {
 	struct image *image = image_by_id(source, answer->process);
@@ -121,7 +106,7 @@ static void take_answer(struct probe_source *source, const struct uprobe_request
 	    answer->code == -ECANCELED)
 		return;
 	if (answer->code) {
-		give_up(source, image, file, refusal_text(answer->code));
+		give_up(source, image, file, uprobes_refusal_text(answer->code));
 		return;
 	}
 	image->longest_gap_ns =
@@ -152,23 +137,12 @@ static void drain(struct source *base, struct timeline *timeline)
 	ring_drain(&source->program.handle_ring, read_event, source);
 }
 
-/* One file can be two binaries, if /proc told of it once and the kernel's events another time. */
-static bool holds_file(const GPtrArray *files, const struct binary *binary)
-{
-	for (guint i = 0; i < files->len; i++) {
-		const struct file_id *id = &((struct probed_file *)files->pdata[i])->binary->id;
-
-		if (id->inode == binary->id.inode && id->device == binary->id.device)
-			return true;
-	}
-	return false;
-}
-
 static bool add_file(struct probe_source *source, struct image *image, struct binary *binary)
 {
-	if (holds_file(image->waiting, binary) || holds_file(image->probed, binary))
+	if (probed_files_hold(image->waiting, binary) || probed_files_hold(image->probed, binary))
 		return false;
-	g_ptr_array_add(image->waiting, probed_file_get(source->files, binary));
+	g_ptr_array_add(image->waiting,
+			probed_file_get(source->files, binary, probed_runtime_of(binary)));
 	return true;
 }
 

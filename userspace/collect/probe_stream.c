@@ -98,7 +98,7 @@ static uint32_t location_of(struct catalog *catalog, const struct handles *handl
 				    name ?: unnamed, &row);
 }
 
-static void put_launch(void *context, const void *data, uint32_t caller)
+static void put_launch(void *context, const void *data, struct resolved_stack caller)
 {
 	const struct recording *recording = context;
 	const struct launch_note *note = data;
@@ -106,7 +106,7 @@ static void put_launch(void *context, const void *data, uint32_t caller)
 	store_put_record(recording->store, note->process,
 			 &(struct record){ .time_ns = note->time_ns,
 					   .thread = note->thread,
-					   .stack = catalog_callee(recording->catalog, caller,
+					   .stack = catalog_callee(recording->catalog, caller.id,
 								   note->location),
 					   .metric = METRIC_GPU_CALL,
 					   .count = 1 });

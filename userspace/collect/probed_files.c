@@ -10,6 +10,7 @@ struct survey {
 	struct task task;
 	struct probed_file *file;
 	GArray *offsets;
+	GArray *returns, *jumps; /* of an allocator */
 	int result;
 	struct error err;
 };
@@ -34,20 +35,43 @@ static bool is_known_on_return(enum probe_action action)
 	return action == PROBE_CREATE || action == PROBE_DERIVE || action == PROBE_QUERY;
 }
 
+static void add_names(GPtrArray *names, const struct probed_runtime *runtime,
+		      bool (*is_wanted)(enum probe_action action))
+{
+	for (size_t i = 0; i < runtime->function_count; i++)
+		if (!is_wanted || is_wanted(runtime->functions[i].action))
+			g_ptr_array_add(names, (char *)runtime->functions[i].name);
+}
+
 /* All of a library's functions; or, without one, those of any runtime whose results matter. */
 static GPtrArray *names_to_find(const struct probed_runtime *library)
 {
 	GPtrArray *names = g_ptr_array_new();
 
-	for (size_t i = 0; i < G_N_ELEMENTS(runtimes); i++)
-		for (size_t j = 0; j < runtimes[i]->function_count; j++) {
-			const struct probed_function *function = &runtimes[i]->functions[j];
-
-			if (library ? library == runtimes[i] : is_known_on_return(function->action))
-				g_ptr_array_add(names, (char *)function->name);
-		}
+	if (library)
+		add_names(names, library, NULL);
+	for (size_t i = 0; !library && i < G_N_ELEMENTS(runtimes); i++)
+		add_names(names, runtimes[i], is_known_on_return);
 	g_ptr_array_add(names, NULL);
 	return names;
+}
+
+static bool gives_a_block(enum probe_action action)
+{
+	return action != PROBE_FREE;
+}
+
+static int find_exits(struct survey *survey, struct worker *worker)
+{
+	const struct binary_file *file = &survey->file->binary->file;
+	g_autoptr(GPtrArray) names = g_ptr_array_new();
+
+	add_names(names, &probed_allocator, gives_a_block);
+	g_ptr_array_add(names, NULL);
+	return worker_find_exits(worker, file, (const char *const *)names->pdata, false,
+				 &survey->returns, &survey->err)
+		       ?: worker_find_exits(worker, file, (const char *const[]){ "calloc", NULL },
+					    true, &survey->jumps, &survey->err);
 }
 
 static void run_survey(struct task *task, struct worker *worker)
@@ -59,6 +83,13 @@ static void run_survey(struct task *task, struct worker *worker)
 	survey->result = (file->runtime ? worker_find_entries : worker_find_return_sites)(
 		worker, &file->binary->file, (const char *const *)names->pdata, &survey->offsets,
 		&survey->err);
+	/* A file with operators and no malloc() only wraps another's. */
+	if (!survey->result && file->runtime == &probed_allocator) {
+		if (g_array_index(survey->offsets, uint64_t, 0))
+			survey->result = find_exits(survey, worker);
+		else
+			g_array_set_size(survey->offsets, 0);
+	}
 	if (binary_was_overwritten(file->binary))
 		survey->result = fail(&survey->err, -ESTALE, OVERWRITTEN);
 }
@@ -85,8 +116,9 @@ static bool shares_its_code(const GArray *offsets, guint index)
 static void add_entries(struct probed_file *file, const GArray *offsets)
 {
 	union probe_role role = { 0 };
+	bool is_allocator = file->runtime == &probed_allocator;
 
-	while (runtimes[role.runtime] != file->runtime)
+	while (!is_allocator && runtimes[role.runtime] != file->runtime)
 		role.runtime++;
 	for (guint i = 0; i < offsets->len; i++) {
 		const struct probed_function *function = &file->runtime->functions[i];
@@ -95,24 +127,35 @@ static void add_entries(struct probed_file *file, const GArray *offsets)
 		role.action = function->action;
 		role.argument = function->argument;
 		role.parameter = function->parameter;
-		if (offset && (role.action == PROBE_RELEASE || !shares_its_code(offsets, i)))
+		if (offset &&
+		    (is_allocator || role.action == PROBE_RELEASE || !shares_its_code(offsets, i)))
 			add_probe(&file->set, offset, role);
 	}
 }
 
-static void fill_set(struct probed_file *file, const GArray *offsets)
+static void add_sites(struct uprobe_set *set, const GArray *offsets, enum probe_action action)
+{
+	for (guint i = 0; offsets && i < offsets->len; i++)
+		add_probe(set, g_array_index(offsets, uint64_t, i),
+			  (union probe_role){ .action = action });
+}
+
+static void fill_set(struct probed_file *file, const struct survey *survey)
 {
 	static uint32_t last_id;
+	size_t room = survey->offsets->len +
+		      (survey->jumps ? survey->returns->len + survey->jumps->len : 0);
 
 	file->set = (struct uprobe_set){ .id = ++last_id,
-					 .offsets = g_new(uint64_t, offsets->len),
-					 .cookies = g_new(uint64_t, offsets->len) };
+					 .offsets = g_new(uint64_t, room),
+					 .cookies = g_new(uint64_t, room) };
 	snprintf(file->set.path, sizeof(file->set.path), "/proc/self/fd/%d", file->binary->file.fd);
 	if (file->runtime)
-		add_entries(file, offsets);
-	for (guint i = 0; !file->runtime && i < offsets->len; i++)
-		add_probe(&file->set, g_array_index(offsets, uint64_t, i),
-			  (union probe_role){ .action = PROBE_RETURN });
+		add_entries(file, survey->offsets);
+	else
+		add_sites(&file->set, survey->offsets, PROBE_RETURN);
+	add_sites(&file->set, survey->returns, PROBE_LEAVE);
+	add_sites(&file->set, survey->jumps, PROBE_JUMP_AWAY);
 }
 
 static void finish_survey(struct task *task)
@@ -122,11 +165,12 @@ static void finish_survey(struct task *task)
 	if (survey->result)
 		survey->file->problem = g_strdup(survey->err.text);
 	else
-		fill_set(survey->file, survey->offsets);
+		fill_set(survey->file, survey);
 	survey->file->is_surveyed = true;
 	probed_file_unref(survey->file);
-	if (survey->offsets)
-		g_array_unref(survey->offsets);
+	g_clear_pointer(&survey->offsets, g_array_unref);
+	g_clear_pointer(&survey->returns, g_array_unref);
+	g_clear_pointer(&survey->jumps, g_array_unref);
 	g_free(survey);
 }
 
@@ -140,7 +184,8 @@ static void start_survey(struct probed_file *file)
 	lane_submit(binary_lane(file->binary), &survey->task);
 }
 
-struct probed_file *probed_file_get(GHashTable *files, struct binary *binary)
+struct probed_file *probed_file_get(GHashTable *files, struct binary *binary,
+				    const struct probed_runtime *runtime)
 {
 	struct probed_file *file = g_hash_table_lookup(files, binary);
 
@@ -148,7 +193,7 @@ struct probed_file *probed_file_get(GHashTable *files, struct binary *binary)
 		return probed_file_ref(file);
 	file = g_rc_box_new0(struct probed_file);
 	file->binary = binary_ref(binary);
-	file->runtime = probed_runtime_of(binary);
+	file->runtime = runtime;
 	file->others = g_hash_table_ref(files);
 	g_hash_table_insert(files, binary, file);
 
@@ -208,4 +253,16 @@ const char *code_translator_in(const struct address_space *space)
 				return translators[j].name;
 	}
 	return NULL;
+}
+
+/* One file can be two binaries, if /proc told of it once and the kernel's events another time. */
+bool probed_files_hold(const GPtrArray *files, const struct binary *binary)
+{
+	for (guint i = 0; i < files->len; i++) {
+		const struct file_id *id = &((struct probed_file *)files->pdata[i])->binary->id;
+
+		if (id->inode == binary->id.inode && id->device == binary->id.device)
+			return true;
+	}
+	return false;
 }

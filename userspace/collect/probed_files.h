@@ -27,9 +27,13 @@ const struct probed_runtime *probed_runtime_of(const struct binary *binary);
 const struct probed_runtime *probed_runtime_at(unsigned int index);
 
 /* Returns a reference. files is a hash table of direct keys, through which processes share them. */
-struct probed_file *probed_file_get(GHashTable *files, struct binary *binary);
+struct probed_file *probed_file_get(GHashTable *files, struct binary *binary,
+				    const struct probed_runtime *runtime);
 struct probed_file *probed_file_ref(struct probed_file *file);
 void probed_file_unref(struct probed_file *file);
+
+/* files is an array of struct probed_file. */
+bool probed_files_hold(const GPtrArray *files, const struct binary *binary);
 
 /*
  * The name of a tool in this space that runs a copy of the program's code, or NULL. It would copy a

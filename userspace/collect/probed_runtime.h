@@ -20,3 +20,5 @@ struct probed_runtime {
 };
 
 extern const struct probed_runtime probed_opencl;
+/* Any file may hold one. It is probed where its functions return, too. */
+extern const struct probed_runtime probed_allocator;

@@ -2,6 +2,7 @@
 
 #include "base/clock.h"
 #include "collect/binaries.h"
+#include "collect/memory_books.h"
 #include "process/owners.h"
 
 struct recording *recording_new(const struct recording_parts *parts)
@@ -11,6 +12,8 @@ struct recording *recording_new(const struct recording_parts *parts)
 	recording->store = parts->store;
 	recording->kernel_names = parts->kernel_names;
 	recording->is_attached = parts->is_attached;
+	recording->has_memory = parts->has_memory;
+	recording->heap_interval = parts->heap_interval;
 	recording->period_ns = NS_PER_S / parts->frequency_hz;
 	recording->catalog = catalog_new(parts->store);
 	recording->pool = unwind_pool_new(parts->pool_words);
@@ -21,6 +24,7 @@ struct recording *recording_new(const struct recording_parts *parts)
 	recording->processes->owners = parts->is_attached ? recording->owners : NULL;
 	recording->processes->chosen_ranks = parts->chosen_ranks;
 	recording->stacks = stacks_new(recording);
+	recording->memory = memory_books_new(recording);
 	recording->losses = g_hash_table_new(NULL, NULL);
 	recording->notes = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
 	return recording;
@@ -30,6 +34,7 @@ void recording_free(struct recording *recording)
 {
 	if (!recording)
 		return;
+	memory_books_free(recording->memory);
 	stacks_free(recording->stacks);
 	processes_free(recording->processes);
 	binaries_free(recording->binaries);

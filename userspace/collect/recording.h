@@ -36,12 +36,14 @@ struct recording {
 	struct processes *processes;
 	struct binaries *binaries;
 	struct stacks *stacks;
+	struct memory_books *memory;
 	struct unwind_pool *pool;
 	const struct kernel_names *kernel_names;
 	GHashTable *losses, *notes;
 	GPtrArray *owners;
 	struct stack_listener listeners[EVENT_KIND_COUNT];
-	bool is_attached;
+	bool is_attached, has_memory;
+	uint64_t heap_interval;	   /* 0 without --heap */
 	uint64_t period_ns;	   /* what one sample stands for */
 	uint64_t tables_published; /* binaries->tables_settled when the walkers were last told */
 	uint64_t publications; /* counts the rounds in which a process's list may have changed */
@@ -56,6 +58,8 @@ struct recording_parts {
 	unsigned int frequency_hz;
 	bool is_attached;
 	const GArray *chosen_ranks; /* NULL for every process */
+	bool has_memory;
+	uint64_t heap_interval;
 };
 
 struct recording *recording_new(const struct recording_parts *parts);

@@ -49,13 +49,13 @@ void samples_free(struct samples *samples)
 	g_free(samples);
 }
 
-static void put_record(void *context, const void *data, uint32_t stack)
+static void put_record(void *context, const void *data, struct resolved_stack stack)
 {
 	const struct recording *recording = context;
 	const struct sample_note *note = data;
 	struct record record = { .time_ns = note->time_ns,
 				 .thread = note->thread,
-				 .stack = stack,
+				 .stack = stack.id,
 				 .metric = METRIC_CPU,
 				 .count = 1,
 				 .weight = recording->period_ns };
@@ -118,8 +118,9 @@ static void handle_sample(void *context, const void *data, size_t size)
 	struct sample_note note = {
 		.time_ns = event->header.time_ns,
 		.process = process->id,
-		.thread = process_thread(recording->processes, process, event->tid,
-					 event->thread_name),
+		.thread = event->tid ? process_thread(recording->processes, process, event->tid,
+						      event->thread_name)
+				     : 0,
 	};
 
 	if (listener->handler)

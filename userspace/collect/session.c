@@ -8,8 +8,10 @@
 #include "collect/attach_source.h"
 #include "collect/device_source.h"
 #include "collect/driver_source.h"
+#include "collect/heap_probe_source.h"
 #include "collect/lifecycle_source.h"
 #include "collect/mapping_source.h"
+#include "collect/memory_source.h"
 #include "collect/probe_source.h"
 
 #define HOTPLUG_CHECK_NS NS_PER_S
@@ -73,19 +75,23 @@ static int open_store(struct session *session, const struct collector_options *o
 	return code;
 }
 
-static void open_gpu_sources(struct session *session)
+static void add_if_open(struct session *session, struct source *source)
 {
-	static struct source *(*const openers[])(const struct source_parts *) = {
-		driver_source_open, probe_source_open, device_source_open
-	};
-	struct source_parts parts = { session->recording, &session->sampler };
+	if (source)
+		loop_add_source(session->loop, source);
+}
 
-	for (size_t i = 0; i < G_N_ELEMENTS(openers); i++) {
-		struct source *source = openers[i](&parts);
+/* Each says in the recording if it fails. */
+static void open_optional_sources(struct session *session)
+{
+	struct source_parts parts = { session->recording, &session->sampler, &session->timers };
+	struct source *memory = memory_source_open(&parts);
 
-		if (source)
-			loop_add_source(session->loop, source);
-	}
+	add_if_open(session, memory);
+	add_if_open(session, heap_probe_source_open(&parts, memory_source_calls_fd(memory)));
+	add_if_open(session, driver_source_open(&parts));
+	add_if_open(session, probe_source_open(&parts));
+	add_if_open(session, device_source_open(&parts));
 }
 
 static int open_sources(struct session *session, const struct collector_options *options,
@@ -110,7 +116,7 @@ static int open_sources(struct session *session, const struct collector_options 
 				       err)))
 		return code;
 	loop_add_source(session->loop, source);
-	open_gpu_sources(session);
+	open_optional_sources(session);
 	if (!options->agent_address)
 		return 0;
 	if ((code = agent_source_open(recording, options->agent_address, &source, err)))
@@ -130,7 +136,8 @@ int session_open(struct session *session, const struct collector_options *option
 		return code;
 	session->recording = recording_new(&(struct recording_parts){
 		session->store, session->sampler.pool_words, session->kernel_names, options->user,
-		options->frequency_hz, is_attached(options), options->ranks });
+		options->frequency_hz, is_attached(options), options->ranks, options->has_memory,
+		options->heap_interval });
 	session->loop = loop_new(session->recording);
 	if ((code = open_sources(session, options, err)))
 		return code;

@@ -6,12 +6,14 @@
 #include "collect/recording.h"
 #include "collect/timeline.h"
 
+struct cpu_timers;
 struct sampler;
 
-/* Both outlive the source. */
+/* All outlive the source. */
 struct source_parts {
 	struct recording *recording;
 	const struct sampler *sampler;
+	const struct cpu_timers *timers;
 };
 
 /* A source embeds this as its first member. */

@@ -7,6 +7,9 @@
 #include "collect/spaces.h"
 #include "unwind_step.h"
 
+/* An allocator is never so deep that a longer stack would not have left it. */
+#define ALLOCATOR_FRAMES_MAX 12
+
 struct stacks {
 	struct recording *recording;
 	struct id_map kernel_locations; /* by address */
@@ -19,6 +22,7 @@ struct stacks {
 struct walk {
 	struct address_space *space;
 	enum stack_end end;
+	bool is_in_heap_agent;
 	uint32_t count, kernel_count; /* of locations in all, and of those the kernel's */
 	uint32_t locations[STACK_MAX_KERNEL_FRAMES + STACK_MAX_FRAMES]; /* leaf first */
 	struct unwind_state state;					/* of the last location */
@@ -116,6 +120,7 @@ static const struct mapping *add_frame(struct stacks *stacks, struct walk *walk,
 						? guess
 						: address_space_find(walk->space, address);
 
+	walk->is_in_heap_agent |= mapping && mapping->binary->is_heap_agent;
 	if (mapping)
 		walk->locations[walk->count++] =
 			binary_location(mapping->binary, mapping_file_offset(mapping, address));
@@ -195,7 +200,11 @@ static void deliver(struct stacks *stacks, const struct walk *walk, const void *
 
 	while (left)
 		stack = catalog_callee(catalog, stack, walk->locations[--left]);
-	walk->handler(walk->context, note, stack);
+
+	bool is_short = walk->end != STACK_COMPLETE && walk->count < ALLOCATOR_FRAMES_MAX;
+
+	walk->handler(walk->context, note,
+		      (struct resolved_stack){ stack, walk->is_in_heap_agent || is_short });
 }
 
 static void put_aside(struct stacks *stacks, const struct walk *walk, const void *note,
@@ -222,6 +231,7 @@ void stacks_resolve(struct stacks *stacks, struct process *process, const struct
 	struct walk walk; /* not zeroed: most of it is room for frames */
 
 	walk.space = process->space;
+	walk.is_in_heap_agent = false;
 	walk.handler = handler;
 	walk.context = context;
 	walk.count = walk.kernel_count = MIN(raw->kernel_frame_count, STACK_MAX_KERNEL_FRAMES);

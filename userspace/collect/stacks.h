@@ -27,8 +27,13 @@ struct raw_stack {
 	struct stack_slice slice;
 };
 
+struct resolved_stack {
+	uint32_t id;
+	bool may_be_in_heap_agent; /* one of its frames is, or it is too short to tell */
+};
+
 /* note is the copy of what was given to stacks_resolve(). */
-typedef void stack_handler(void *context, const void *note, uint32_t stack);
+typedef void stack_handler(void *context, const void *note, struct resolved_stack stack);
 
 struct recording;
 struct stacks;

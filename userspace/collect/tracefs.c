@@ -3,7 +3,6 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <linux/mount.h>
-#include <linux/perf_event.h>
 #include <mntent.h>
 #include <sched.h>
 #include <string.h>
@@ -66,16 +65,21 @@ char *tracefs_read_format(int tracefs, const char *system, const char *event)
 	return size < 0 ? NULL : g_string_free(g_steal_pointer(&text), FALSE);
 }
 
-int trace_event_attach(uint32_t id, int program_fd)
+int perf_event_attach(struct perf_event_attr attributes, int program_fd)
 {
+	attributes.size = sizeof(attributes);
+
 	/* The program belongs to the event as a whole, so any online CPU will do. */
-	struct perf_event_attr attributes = { .type = PERF_TYPE_TRACEPOINT,
-					      .size = sizeof(attributes),
-					      .config = id };
 	cleanup(close_fd) int fd = syscall(SYS_perf_event_open, &attributes, -1, sched_getcpu(), -1,
 					   PERF_FLAG_FD_CLOEXEC);
 
 	if (fd < 0 || ioctl(fd, PERF_EVENT_IOC_SET_BPF, program_fd))
 		return -errno;
 	return take_fd(&fd);
+}
+
+int trace_event_attach(uint32_t id, int program_fd)
+{
+	return perf_event_attach(
+		(struct perf_event_attr){ .type = PERF_TYPE_TRACEPOINT, .config = id }, program_fd);
 }

@@ -1,6 +1,7 @@
 /* tracefs.h - find the kernel's trace events, and run BPF programs on them. */
 #pragma once
 
+#include <linux/perf_event.h>
 #include <stdint.h>
 
 #include "base/error.h"
@@ -16,3 +17,5 @@ char *tracefs_read_format(int tracefs, const char *system, const char *event);
  * module cannot be unloaded. Closing waits for RCU. Returns a negative errno on failure.
  */
 int trace_event_attach(uint32_t id, int program_fd);
+/* The same for any kind of probe. */
+int perf_event_attach(struct perf_event_attr attributes, int program_fd);

@@ -2,6 +2,10 @@
 
 #include <string.h>
 
+#include "agent_channel.h"
+#include "collect/binaries.h"
+#include "collect/memory_notes.h"
+
 static const struct {
 	const char *library, *runtime;
 } unsupported[] = {
@@ -13,6 +17,19 @@ static const struct {
 static const char *const opencl_drivers[] = {
 	"libpocl.so",	  "libnvidia-opencl.so", "libamdocl64.so",   "libigdrcl.so",
 	"libintelocl.so", "libRusticlOpenCL.so", "libMesaOpenCL.so",
+};
+
+/* Programs call these by other names than malloc(). */
+static const struct {
+	const char *file, *allocator;
+} other_allocators[] = {
+	{ "libtbbmalloc.so", "TBB's allocator" },
+	{ "libmemkind.so", "memkind" },
+	{ "libumpire.so", "Umpire's pools" },
+	{ "libjvm.so", "the JVM's heap" },
+	{ "libjulia", "Julia's heap" },
+	{ "libpython3", "Python's pool of small objects" },
+	{ "python3", "Python's pool of small objects" },
 };
 
 static bool is_named(const char *path, const char *prefix)
@@ -39,6 +56,13 @@ void unseen_check_mapping(struct recording *recording, struct process *process, 
 				"The job loaded %s. The kernels launched through it are unseen: "
 				"only OpenCL's are recorded.",
 				unsupported[i].runtime);
+	for (size_t i = 0; recording->heap_interval && i < G_N_ELEMENTS(other_allocators); i++)
+		if (is_named(path, other_allocators[i].file))
+			recording_note(
+				recording,
+				"--heap does not look into %s: its memory counts for the code "
+				"that made it grow, as mapped or as large blocks.",
+				other_allocators[i].allocator);
 	process->loaded_opencl_driver |= is_opencl_driver(path);
 	process->loaded_agent |= is_named(path, AGENT_FILE_NAME);
 }
@@ -58,9 +82,40 @@ static void check_agent(struct recording *recording, const struct process *proce
 			       "RANKFLAME_COLLECTOR in its environment, and allow ulimit -f 4100.");
 }
 
+static bool has_c_library(const struct address_space *space)
+{
+	for (size_t i = 0; i < space->mappings->len; i++) {
+		const char *path = address_space_at(space, i)->binary->path;
+
+		if (is_named(path, "libc.so") || is_named(path, "libc-"))
+			return true;
+	}
+	return false;
+}
+
+static void check_heap(struct recording *recording, const struct process *process)
+{
+	if (!process->program_count || !process->epoch || !process->space->mappings->len)
+		return;
+	if (!has_c_library(process->space))
+		recording_note(recording,
+			       HEAP_UNSEEN_NOTE
+			       "%s has no shared glibc, and so an allocator of its "
+			       "own. Its memory counts as mapped.",
+			       process->row.name);
+	else if (!recording->is_attached && !process->has_heap_agent)
+		recording_note(recording,
+			       HEAP_UNSEEN_NOTE "%s ran without " HEAP_AGENT_FILE_NAME
+						": keep LD_PRELOAD in its environment. Its memory "
+						"counts as mapped.",
+			       process->row.name);
+}
+
 /* Where probes fail, their source says so. */
 void unseen_check_process(struct recording *recording, const struct process *process)
 {
+	if (recording->heap_interval)
+		check_heap(recording, process);
 	if (!recording->is_attached)
 		check_agent(recording, process);
 	else if (process->has_launches)

@@ -3,8 +3,6 @@
 
 #include "collect/recording.h"
 
-#define AGENT_FILE_NAME "librankflame-agent.so"
-
 bool is_opencl_driver(const char *path);
 
 void unseen_check_mapping(struct recording *recording, struct process *process, const char *path);

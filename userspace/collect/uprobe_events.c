@@ -76,10 +76,14 @@ static void remove_abandoned(int tracefs)
 
 int uprobe_events_open(void)
 {
+	static gsize is_tidy;
 	int tracefs = tracefs_open(NULL);
 
-	if (tracefs >= 0)
+	/* Only once: later, the events under our own pid are ours. */
+	if (tracefs >= 0 && g_once_init_enter(&is_tidy)) {
 		remove_abandoned(tracefs);
+		g_once_init_leave(&is_tidy, true);
+	}
 	return tracefs;
 }
 
@@ -141,14 +145,15 @@ static int attach_program(struct uprobe_event *event, int program_fd)
 int uprobe_event_define(int tracefs, int program_fd, int cookies_fd, const struct uprobe_set *set,
 			struct uprobe_event **defined)
 {
-	static unsigned int serial;
+	static unsigned int serial; /* each set of uprobes has a thread of its own */
 	g_autofree char *prefix = name_prefix();
 	struct uprobe_event *event = g_new(struct uprobe_event, 1);
 
 	*event = (struct uprobe_event){
 		.tracefs = tracefs,
 		.cookies_fd = cookies_fd,
-		.name = g_strdup_printf("%s%d_%u", prefix, getpid(), ++serial),
+		.name = g_strdup_printf("%s%d_%u", prefix, getpid(),
+					__atomic_add_fetch(&serial, 1, __ATOMIC_RELAXED)),
 		.keys = g_array_new(false, false, sizeof(struct traced_probe)),
 		.keeper = -1,
 	};

@@ -1,5 +1,6 @@
 #include "collect/uprobes.h"
 
+#include <bpf/libbpf.h>
 #include <errno.h>
 #include <linux/close_range.h>
 #include <pthread.h>
@@ -10,6 +11,9 @@
 #include "collect/uprobe_events.h"
 #include "collect/uprobe_links.h"
 
+#define LINKED_PROGRAM "on_linked_probe"
+#define TRACED_PROGRAM "on_traced_probe"
+#define COOKIE_MAP "traced_cookies"
 #define CLOSERS_MAX 256
 #define CLOSER_STACK_BYTES (256 << 10)
 
@@ -29,7 +33,7 @@ struct uprobes {
 	GThread *thread;
 	GAsyncQueue *requests, *answers;
 	bool is_stopping;
-	int program_fd, cookies_fd;
+	int program_fd, cookies_fd; /* the latter is -1 with uprobe_multi links */
 
 	/* Only the thread touches these. */
 	int refusal, tracefs;
@@ -203,14 +207,29 @@ static void *serve(void *data)
 	return NULL;
 }
 
-struct uprobes *uprobes_new(int program_fd, int cookies_fd)
+void uprobes_prepare(struct bpf_object *object)
 {
+	struct bpf_program *linked = bpf_object__find_program_by_name(object, LINKED_PROGRAM);
+	bool has_links = uprobe_links_work();
+
+	bpf_program__set_autoload(linked, has_links);
+	bpf_program__set_expected_attach_type(linked, UPROBE_LINK_ATTACH_TYPE);
+	bpf_program__set_autoload(bpf_object__find_program_by_name(object, TRACED_PROGRAM),
+				  !has_links);
+	bpf_map__set_autocreate(bpf_object__find_map_by_name(object, COOKIE_MAP), !has_links);
+}
+
+struct uprobes *uprobes_new(const struct bpf_object *object)
+{
+	const struct bpf_program *linked = bpf_object__find_program_by_name(object, LINKED_PROGRAM);
+	bool has_links = bpf_program__autoload(linked);
 	struct uprobes *uprobes = g_new0(struct uprobes, 1);
 
 	uprobes->requests = g_async_queue_new();
 	uprobes->answers = g_async_queue_new_full(g_free);
-	uprobes->program_fd = program_fd;
-	uprobes->cookies_fd = cookies_fd;
+	uprobes->program_fd = bpf_program__fd(
+		has_links ? linked : bpf_object__find_program_by_name(object, TRACED_PROGRAM));
+	uprobes->cookies_fd = has_links ? -1 : bpf_object__find_map_fd_by_name(object, COOKIE_MAP);
 	uprobes->placements = g_array_new(false, false, sizeof(struct placement));
 	uprobes->events = g_hash_table_new_full(NULL, NULL, NULL, g_free);
 	uprobes->thread = g_thread_new("rf-uprobes", serve, uprobes);
@@ -252,4 +271,19 @@ void uprobes_free(struct uprobes *uprobes)
 	g_array_unref(uprobes->placements);
 	g_hash_table_unref(uprobes->events);
 	g_free(uprobes);
+}
+
+const char *uprobes_refusal_text(int code)
+{
+	if (code == -EMFILE)
+		return "there were too few descriptors, of which each process takes about two; "
+		       "raise ulimit -Hn";
+	if (code == -EACCES || code == -EPERM)
+		return "without uprobe_multi the kernel gives uprobes only to root; use sudo";
+	if (code == -EROFS)
+		return "without uprobe_multi they need tracefs, which is read-only here; remount "
+		       "it";
+	if (code == -ENOENT || code == -ENODEV)
+		return "the kernel has neither uprobe_multi nor tracefs with uprobe events";
+	return g_strerror(-code);
 }

@@ -26,10 +26,12 @@ struct uprobe_request {
 };
 
 /*
- * cookies_fd is -1 for a program that expects uprobe_multi links. Otherwise it is the map that
- * stands in for their cookies.
+ * The object has the programs on_linked_probe and on_traced_probe, and the map of uprobe_cookie.h.
+ * The first call picks, before it is loaded, those that this kernel can attach.
  */
-struct uprobes *uprobes_new(int program_fd, int cookies_fd);
+struct bpf_object;
+void uprobes_prepare(struct bpf_object *object);
+struct uprobes *uprobes_new(const struct bpf_object *object);
 
 /* Never twice for a process and file, unless removed between: each call would then be seen twice.
  */
@@ -42,3 +44,6 @@ void uprobes_remove(struct uprobes *uprobes, uint32_t process);
 void uprobes_stop(struct uprobes *uprobes);
 /* After uprobes_stop(). */
 void uprobes_free(struct uprobes *uprobes);
+
+/* The cause and the cure of an answer's code. */
+const char *uprobes_refusal_text(int code);

@@ -1,34 +1,24 @@
 /* check_gpus.c - the drivers' tracepoints, and each GPU's readings. */
-#include <string.h>
-
 #include "collect/driver_sysfs.h"
 #include "device/survey.h"
 #include "doctor/checkup.h"
 #include "output/units.h"
 
-static const char *why_unseen(const struct profile *profile, enum driver driver)
-{
-	g_autofree char *start = g_strdup_printf(DRIVER_UNSEEN_NOTE, driver_names[driver]);
-
-	for (guint i = 0; i < profile->notes->entries->len; i++) {
-		const struct note *note = profile->notes->entries->pdata[i];
-
-		if (g_str_has_prefix(note->text, start))
-			return note->text + strlen(start);
-	}
-	return NULL;
-}
-
 static void check_driver(struct checkup *checkup, enum driver driver)
 {
-	const struct profile *profile = checkup->launched.profile;
+	const struct trial *trial = &checkup->launched;
 	const char *name = driver_names[driver];
-	const char *problem = profile ? why_unseen(profile, driver) : NEEDS_RECORDING;
+	g_autofree char *of_jobs = g_strdup_printf(DRIVER_UNSEEN_NOTE, name);
+	g_autofree char *of_buffers = g_strdup_printf(BUFFERS_UNSEEN_NOTE, name);
+	const char *problem = trial->profile ? trial_note_after(trial, of_jobs) : NEEDS_RECORDING;
 
 	if (!driver_is_in_use(driver))
 		checkup_add(checkup, name, PART_ABSENT, "it is not loaded, or drives no GPU");
 	else if (problem)
 		checkup_add(checkup, name, PART_FAILS, "%s", problem);
+	else if ((problem = trial_note_after(trial, of_buffers)))
+		checkup_add(checkup, name, PART_LIMITED,
+			    "its jobs are seen, but not its buffers: %s", problem);
 	else
 		checkup_add(checkup, name, PART_WORKS, "programs were attached to its tracepoints");
 }

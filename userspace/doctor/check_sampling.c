@@ -44,7 +44,4 @@ void check_sampling(struct checkup *checkup)
 	} else {
 		checkup_add(checkup, "Attaching", PART_FAILS, NEEDS_RECORDING);
 	}
-	checkup_add(checkup, "Memory", PART_LIMITED,
-		    "this version records what ranks hold on GPUs, but not the host's memory: for "
-		    "that, use heaptrack");
 }

@@ -31,6 +31,7 @@ void checkup_run(struct checkup *checkup)
 	checkup->parts = g_array_new(false, false, sizeof(struct part));
 	g_array_set_clear_func(checkup->parts, release_part);
 	check_sampling(checkup);
+	check_memory(checkup);
 	check_gpus(checkup);
 	check_runtimes(checkup);
 	check_module(checkup);

@@ -34,6 +34,7 @@ void checkup_add(struct checkup *checkup, const char *name, enum verdict_on_part
 #define NEEDS_RECORDING "it needs a recording, so mend what 'CPU stacks' says first"
 
 void check_sampling(struct checkup *checkup);
+void check_memory(struct checkup *checkup);
 void check_gpus(struct checkup *checkup);
 void check_runtimes(struct checkup *checkup);
 void check_module(struct checkup *checkup);

@@ -121,15 +121,14 @@ static void start_recorder(struct stage *stage, pid_t pid, struct error *err)
 	if (!fork_child(stage, &stage->recorder, err))
 		return;
 
-	char number[16];
-	char *argv[4 + G_N_ELEMENTS(stage->command)] = { "record", "-o", stage->directory, "--pid",
-							 number };
+	char *argv[5 + G_N_ELEMENTS(stage->command)] = { "record", "-o", stage->directory };
+	char **next = argv + 3;
 
-	g_snprintf(number, sizeof(number), "%d", pid);
-	if (!pid) {
-		argv[3] = "--";
-		memcpy(argv + 4, stage->command, sizeof(stage->command));
-	}
+	if (stage->setting->has_heap)
+		*next++ = "--heap";
+	*next++ = pid ? g_strdup_printf("--pid=%d", pid) : "--";
+	if (!pid)
+		memcpy(next, stage->command, sizeof(stage->command));
 	_exit(stage->setting->record((int)g_strv_length(argv), argv, stage->setting->environment));
 }
 
@@ -271,6 +270,16 @@ void trial_release(struct trial *trial)
 	g_clear_pointer(&trial->profile, profile_free);
 	g_clear_pointer(&trial->warning, g_free);
 	g_clear_pointer(&trial->outcome, g_free);
+}
+
+const char *trial_note_after(const struct trial *trial, const char *start)
+{
+	const GPtrArray *notes = trial->profile->notes->entries;
+
+	for (guint i = 0; i < notes->len; i++)
+		if (g_str_has_prefix(((const struct note *)notes->pdata[i])->text, start))
+			return ((const struct note *)notes->pdata[i])->text + strlen(start);
+	return NULL;
 }
 
 char *trial_caveats(const struct trial *trial)

@@ -8,6 +8,7 @@
 struct trial_setting {
 	const struct identity *user;
 	char **environment; /* the child's */
+	bool has_heap;
 	/* The command `record`, for a job with that environment. */
 	int (*record)(int argc, char **argv, char **environment);
 };
@@ -29,6 +30,9 @@ struct trial {
 struct trial trial_run(const struct trial_setting *setting, enum trial_way way, const char *task,
 		       const char *subject);
 void trial_release(struct trial *trial);
+
+/* The rest of the first note that begins so, or NULL. */
+const char *trial_note_after(const struct trial *trial, const char *start);
 
 /* What record and its summary say was lost or unseen, on one line, for g_free(). */
 char *trial_caveats(const struct trial *trial);

@@ -17,7 +17,9 @@
 /* Its subject is the name of a library. There is an outcome only if that can be loaded. */
 #define TASK_LOAD "load"
 
-/* With the subject SUBJECT_PROBED, it first waits for the probes. */
+/* With the subject SUBJECT_PROBED, these two first wait for the probes. */
+#define TASK_ALLOCATE "allocate"
+#define TRIAL_BYTES (32U << 20)
 #define TASK_OPENCL "opencl"
 #define SUBJECT_PROBED "probed"
 #define TRIAL_LAUNCHES 5
@@ -29,6 +31,7 @@
 int trial_child_main(int argc, char **argv);
 
 /* For the tasks. */
-void trial_await_start(void);
+/* With a function, also until there is a probe on it. */
+void trial_await_start(const void *function);
 void trial_tell(const char *format, ...) __attribute__((format(printf, 1, 2)));
 void trial_run_opencl(bool is_probed);

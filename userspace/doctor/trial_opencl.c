@@ -3,13 +3,12 @@
 #include <CL/cl.h>
 #include <dlfcn.h>
 #include <glib.h>
+#include <stdint.h>
 
-#include "base/clock.h"
 #include "doctor/trial_child.h"
 
 #define LOADER "libOpenCL.so.1"
 #define PLATFORMS_MAX 16
-#define PROBE_PATIENCE_NS (20 * NS_PER_S)
 
 static void *loader;
 
@@ -60,18 +59,6 @@ static bool make_kernel(cl_device_id device, cl_command_queue *queue, cl_kernel 
 	return went_well("makes a kernel", code);
 }
 
-/* A probe shows as a change in the function's first instruction. */
-static void await_start(bool is_probed)
-{
-	const volatile uint32_t *code = (void *)CL(clEnqueueNDRangeKernel);
-	uint32_t unprobed = *code;
-
-	trial_await_start();
-	for (uint64_t end_ns = now_ns() + PROBE_PATIENCE_NS;
-	     is_probed && *code == unprobed && now_ns() < end_ns;)
-		g_usleep(10000);
-}
-
 void trial_run_opencl(bool is_probed)
 {
 	cl_command_queue queue;
@@ -91,7 +78,7 @@ void trial_run_opencl(bool is_probed)
 	if (!make_kernel(device, &queue, &kernel))
 		return;
 	CL(clGetDeviceInfo)(device, CL_DEVICE_NAME, sizeof(name) - 1, name, NULL);
-	await_start(is_probed);
+	trial_await_start(is_probed ? (void *)CL(clEnqueueNDRangeKernel) : NULL);
 	for (int i = 0; i < TRIAL_LAUNCHES; i++)
 		if (!went_well("launches a kernel",
 			       CL(clEnqueueNDRangeKernel)(queue, kernel, 1, NULL, &items, NULL, 0,

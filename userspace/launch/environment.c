@@ -10,7 +10,6 @@
 #include "agent_channel.h"
 #include "base/cleanup.h"
 #include "base/text.h"
-#include "collect/unseen.h"
 
 static bool is_set_by_sudo(const char *name)
 {
@@ -86,15 +85,15 @@ static bool can_read(const char *path, const struct identity *user)
 	return fd >= 0;
 }
 
-static char *find_agent(const char *program, const struct identity *user)
+static char *find_agent(const char *program, const char *name, const struct identity *user)
 {
 	/* Where make builds it, and where make install puts it. */
-	static const char *const places[] = { AGENT_FILE_NAME,
-					      "../lib/rankflame/" AGENT_FILE_NAME };
-	g_autofree char *directory = g_path_get_dirname(program);
+	static const char *const places[] = { ".", "../lib/rankflame" };
+	g_autofree char *directory = program ? g_path_get_dirname(program) : NULL;
 
-	for (size_t i = 0; i < G_N_ELEMENTS(places); i++) {
-		g_autofree char *path = g_canonicalize_filename(places[i], directory);
+	for (size_t i = 0; directory && i < G_N_ELEMENTS(places); i++) {
+		g_autofree char *place = g_build_filename(places[i], name, NULL);
+		g_autofree char *path = g_canonicalize_filename(place, directory);
 
 		if (can_read(path, user) && !strchr(path, ':'))
 			return g_steal_pointer(&path);
@@ -102,11 +101,36 @@ static char *find_agent(const char *program, const struct identity *user)
 	return NULL;
 }
 
+int environment_add_heap_agent(char ***environment, const char *address, uint64_t interval,
+			       const struct identity *user, struct error *err)
+{
+	g_autofree char *program = g_file_read_link("/proc/self/exe", NULL);
+	g_autofree char *agent = find_agent(program, HEAP_AGENT_FILE_NAME, user);
+	g_autofree char *number = g_strdup_printf("%" G_GUINT64_FORMAT, interval);
+
+	if (!agent || strchr(agent, ' '))
+		return fail(err, -ENOENT,
+			    "the heap will be unseen, since the job's user cannot "
+			    "read " HEAP_AGENT_FILE_NAME
+			    " beside %s, by a path without spaces: run make install",
+			    program ? program : "rankflame");
+
+	/* It must come before any allocator that the user preloads. */
+	const char *others = g_environ_getenv(*environment, "LD_PRELOAD");
+	g_autofree char *preloads = g_strjoin(":", agent, others && *others ? others : NULL, NULL);
+
+	if (!others || !strstr(others, HEAP_AGENT_FILE_NAME))
+		*environment = g_environ_setenv(*environment, "LD_PRELOAD", preloads, true);
+	*environment = g_environ_setenv(*environment, HEAP_INTERVAL_VARIABLE, number, true);
+	*environment = g_environ_setenv(*environment, AGENT_COLLECTOR_VARIABLE, address, true);
+	return 0;
+}
+
 int environment_add_agent(char ***environment, const char *address, const struct identity *user,
 			  struct error *err)
 {
 	g_autofree char *program = g_file_read_link("/proc/self/exe", NULL);
-	g_autofree char *agent = program ? find_agent(program, user) : NULL;
+	g_autofree char *agent = find_agent(program, AGENT_FILE_NAME, user);
 
 	if (!agent)
 		return fail(

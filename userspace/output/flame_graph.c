@@ -7,9 +7,14 @@
 #define MAX_COMMAND_WIDTH 80
 
 static const char *const titles[] = {
-	[METRIC_CPU] = "CPU time",
-	[METRIC_GPU_CALL] = "GPU launches",
-	[METRIC_GPU] = "GPU time",
+	[MEASURE_CPU] = "CPU time",
+	[MEASURE_LAUNCHES] = "GPU launches",
+	[MEASURE_GPU] = "GPU time",
+	[MEASURE_PEAK] = "Memory at the peak",
+	[MEASURE_ALLOCATED] = "Memory allocated",
+	[MEASURE_LIVE] = "Memory at the end",
+	[MEASURE_RESIDENT] = "Resident memory",
+	[MEASURE_DEVICE] = "GPU memory at the peak",
 };
 
 static const char *gpu_timing(const struct profile *profile, const struct rank *rank)
@@ -21,6 +26,17 @@ static const char *gpu_timing(const struct profile *profile, const struct rank *
 		       : "batches by ring, timed by the driver";
 }
 
+static const char *memory_source(const struct tree_view *view)
+{
+	if (view->measure == MEASURE_RESIDENT)
+		return "estimated from sampled page faults";
+	if (view->measure == MEASURE_DEVICE)
+		return "buffers as requested";
+	return (view->rank ? view->rank->memory.has_heap : view->profile->has_heap)
+		       ? "heap, with small blocks estimated, and other mappings"
+		       : "mappings as requested";
+}
+
 static char *subtitle_of(const struct tree_view *view)
 {
 	const struct profile *profile = view->profile;
@@ -30,12 +46,14 @@ static char *subtitle_of(const struct tree_view *view)
 	g_autofree char *duration = headline_duration(profile);
 
 	g_string_printf(text, "%s" SEPARATOR "%s", scope, duration);
-	if (view->metric == METRIC_CPU) {
+	if (view->measure == MEASURE_CPU) {
 		g_autofree char *quality = headline_quality(profile, rank);
 
 		g_string_append_printf(text, SEPARATOR "%s", quality);
-	} else if (view->metric == METRIC_GPU && gpu_timing(profile, rank)) {
+	} else if (view->measure == MEASURE_GPU && gpu_timing(profile, rank)) {
 		g_string_append_printf(text, SEPARATOR "%s", gpu_timing(profile, rank));
+	} else if (view->measure >= MEASURE_PEAK) {
+		g_string_append_printf(text, SEPARATOR "%s", memory_source(view));
 	}
 	if (headline_interruption(profile))
 		g_string_append(text, SEPARATOR "interrupted");
@@ -47,9 +65,9 @@ void flame_graph_write(const void *subject, FILE *out)
 {
 	const struct tree_view *view = subject;
 	g_autoptr(owned_call_tree) tree =
-		call_tree_new(view->profile, view->rank, view->metric, view->grouping);
+		call_tree_new(view->profile, view->rank, view->measure, view->grouping);
 	g_autofree char *command = headline_command(view->profile, view->rank, MAX_COMMAND_WIDTH);
-	g_autofree char *title = g_strdup_printf("%s of %s", titles[view->metric], command);
+	g_autofree char *title = g_strdup_printf("%s of %s", titles[view->measure], command);
 	g_autofree char *subtitle = subtitle_of(view);
 
 	call_tree_round(tree);

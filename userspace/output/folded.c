@@ -46,7 +46,7 @@ void folded_write(const void *subject, FILE *out)
 {
 	const struct tree_view *view = subject;
 	g_autoptr(owned_call_tree) tree =
-		call_tree_new(view->profile, view->rank, view->metric, view->grouping);
+		call_tree_new(view->profile, view->rank, view->measure, view->grouping);
 	g_autoptr(GString) stack = g_string_new(NULL);
 
 	write_callees(tree->root, call_tree_round(tree), stack, out);

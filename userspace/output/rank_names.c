@@ -46,3 +46,11 @@ char *rank_names(const struct profile *profile, const GPtrArray *ranks)
 	return g_strconcat(ranks->len == 1 ? "rank " : "ranks ", numbers, world ? " in " : "",
 			   world, NULL);
 }
+
+char *rank_name(const struct profile *profile, const struct rank *rank)
+{
+	g_autoptr(GPtrArray) one = g_ptr_array_new();
+
+	g_ptr_array_add(one, (void *)rank);
+	return rank_names(profile, one);
+}

@@ -8,3 +8,4 @@
  * ranks are of one world and in order, or all are processes without a rank. There must be one.
  */
 char *rank_names(const struct profile *profile, const GPtrArray *ranks);
+char *rank_name(const struct profile *profile, const struct rank *rank);

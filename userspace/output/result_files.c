@@ -30,13 +30,14 @@ static void write_kernels(const void *subject, FILE *out)
 static const struct result {
 	const char *name, *signature;
 	file_filler *write;
-	enum metric metric;
+	enum measure measure;
 	bool is_graph;
 } results[] = {
-	{ CPU_GRAPH_FILE, FLAME_SVG_SIGNATURE, flame_graph_write, METRIC_CPU, true },
-	{ GPU_GRAPH_FILE, FLAME_SVG_SIGNATURE, flame_graph_write, METRIC_GPU, true },
-	{ LAUNCH_GRAPH_FILE, FLAME_SVG_SIGNATURE, flame_graph_write, METRIC_GPU_CALL, true },
-	{ "kernels.csv", "rank,device,kernel,global_items,", write_kernels, METRIC_GPU, false },
+	{ CPU_GRAPH_FILE, FLAME_SVG_SIGNATURE, flame_graph_write, MEASURE_CPU, true },
+	{ GPU_GRAPH_FILE, FLAME_SVG_SIGNATURE, flame_graph_write, MEASURE_GPU, true },
+	{ LAUNCH_GRAPH_FILE, FLAME_SVG_SIGNATURE, flame_graph_write, MEASURE_LAUNCHES, true },
+	{ MEMORY_GRAPH_FILE, FLAME_SVG_SIGNATURE, flame_graph_write, MEASURE_PEAK, true },
+	{ "kernels.csv", "rank,device,kernel,global_items,", write_kernels, MEASURE_GPU, false },
 };
 
 /* The job can write here too, so links are never followed. */
@@ -115,12 +116,14 @@ static int folder_enter(struct folder *folder, const struct folder *parent, cons
 }
 
 bool result_files_have_graph(const struct profile *profile, const struct rank *rank,
-			     enum metric metric)
+			     enum measure measure)
 {
-	if (metric == METRIC_GPU)
+	if (measure == MEASURE_GPU)
 		return rank ? rank->has_gpu_time : profile->has_gpu_time;
+	if (measure == MEASURE_PEAK)
+		return rank ? rank->memory.peak_bytes[POOL_REQUESTED] > 0 : profile->has_memory;
 	/* Where the device timed the kernels, the graph of that time shows the same stacks. */
-	if (metric == METRIC_GPU_CALL)
+	if (measure == MEASURE_LAUNCHES)
 		return rank ? rank->has_launches && !rank->has_device_time
 			    : profile->has_launches && !profile->has_device_time;
 	return true;
@@ -134,10 +137,10 @@ static int write_files(const struct folder *folder, const struct profile *profil
 
 	for (size_t i = 0; i < G_N_ELEMENTS(results) && !code; i++) {
 		const struct result *result = &results[i];
-		struct tree_view view = { profile, rank, result->metric, grouping };
+		struct tree_view view = { profile, rank, result->measure, grouping };
 		g_autofree char *path = g_build_filename(folder->path, result->name, NULL);
 
-		if (!result->is_graph || result_files_have_graph(profile, rank, result->metric))
+		if (!result->is_graph || result_files_have_graph(profile, rank, result->measure))
 			code = file_replace(folder->fd, result->name, path, result->write, &view,
 					    err);
 	}

@@ -1,16 +1,17 @@
 /* result_files.h - the files that record leaves for the job and for each rank. */
 #pragma once
 
-#include "analyze/profile.h"
+#include "analyze/grouping.h"
 #include "base/error.h"
 
 #define CPU_GRAPH_FILE "flame.svg"
 #define GPU_GRAPH_FILE "gpu.svg"
 #define LAUNCH_GRAPH_FILE "launches.svg"
+#define MEMORY_GRAPH_FILE "memory.svg"
 
-/* Whether that metric gets a graph, for one rank or for all if rank is NULL. */
+/* Whether that measure gets a graph, for one rank or for all if rank is NULL. */
 bool result_files_have_graph(const struct profile *profile, const struct rank *rank,
-			     enum metric metric);
+			     enum measure measure);
 
 /* Removes those of an earlier run, known by name and content, and the folders that this empties. */
 void result_files_remove(int dir_fd);

@@ -30,16 +30,22 @@ static struct profile *load_run(const char *directory, const char *run, FILE *su
 
 static void write_invitation(const char *directory, const struct profile *profile, FILE *summary)
 {
+	static const struct {
+		const char *name;
+		enum measure measure;
+	} others[] = { { GPU_GRAPH_FILE, MEASURE_GPU },
+		       { LAUNCH_GRAPH_FILE, MEASURE_LAUNCHES },
+		       { MEMORY_GRAPH_FILE, MEASURE_PEAK } };
 	g_autofree char *shown = text_printable(directory);
 	g_autofree char *cpu = g_build_filename(shown, CPU_GRAPH_FILE, NULL);
-	g_autofree char *gpu = g_build_filename(shown, GPU_GRAPH_FILE, NULL);
-	g_autofree char *launches = g_build_filename(shown, LAUNCH_GRAPH_FILE, NULL);
 
 	fprintf(summary, "\nOpen %s", cpu);
-	if (result_files_have_graph(profile, NULL, METRIC_GPU))
-		fprintf(summary, " and %s", gpu);
-	if (result_files_have_graph(profile, NULL, METRIC_GPU_CALL))
-		fprintf(summary, " and %s", launches);
+	for (size_t i = 0; i < G_N_ELEMENTS(others); i++) {
+		g_autofree char *path = g_build_filename(shown, others[i].name, NULL);
+
+		if (result_files_have_graph(profile, NULL, others[i].measure))
+			fprintf(summary, " and %s", path);
+	}
 	fputs(profile->ranked_count ? " (each rank has its own in ranks/)\n" : "\n", summary);
 	fflush(summary);
 }

@@ -72,6 +72,7 @@ void summary_write(const struct profile *profile, FILE *out)
 	g_autoptr(GArray) verdicts = verdicts_of(profile);
 
 	write_headline(profile, out);
+	summary_write_kills(profile, out);
 	if (has_several_jobs(profile))
 		summary_write_jobs(profile, out);
 	if (profile->samples)
@@ -83,6 +84,7 @@ void summary_write(const struct profile *profile, FILE *out)
 	summary_write_idle_ranks(profile, out);
 	summary_write_functions(profile, out);
 	summary_write_gpu(profile, out);
+	summary_write_memory(profile, out);
 	summary_write_devices(profile, out);
 	summary_write_caveats(profile, out);
 }

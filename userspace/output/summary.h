@@ -8,12 +8,14 @@
 void summary_write(const struct profile *profile, FILE *out);
 
 /* Its parts, in order. Each starts with an empty line if it prints anything. */
+void summary_write_kills(const struct profile *profile, FILE *out);
 void summary_write_jobs(const struct profile *profile, FILE *out);
 void summary_write_verdicts(const struct profile *profile, const GArray *verdicts, FILE *out);
 void summary_write_ranks(const struct profile *profile, const GArray *verdicts, FILE *out);
 void summary_write_idle_ranks(const struct profile *profile, FILE *out);
 void summary_write_functions(const struct profile *profile, FILE *out);
 void summary_write_gpu(const struct profile *profile, FILE *out);
+void summary_write_memory(const struct profile *profile, FILE *out);
 void summary_write_devices(const struct profile *profile, FILE *out);
 void summary_write_caveats(const struct profile *profile, FILE *out);
 

@@ -15,15 +15,21 @@
 #define MAX_IDLE_WORLDS 3
 
 static const struct column rank_columns[] = {
-	{ "world", CELL_TEXT, NULL },	{ "rank", CELL_NUMBER, NULL },
-	{ "pid", CELL_NUMBER, NULL },	{ "user", CELL_TEXT, NULL },
-	{ "program", CELL_NAME, NULL }, { "host", CELL_TEXT, NULL },
-	{ "cpu", CELL_SECONDS, NULL },	{ "mpi", CELL_SECONDS, NULL },
-	{ "gpu", CELL_SECONDS, NULL },	{ "█ outside MPI  ░ in MPI", CELL_TEXT, NULL },
+	{ "world", CELL_TEXT, NULL },
+	{ "rank", CELL_NUMBER, NULL },
+	{ "pid", CELL_NUMBER, NULL },
+	{ "user", CELL_TEXT, NULL },
+	{ "program", CELL_NAME, NULL },
+	{ "host", CELL_TEXT, NULL },
+	{ "cpu", CELL_SECONDS, NULL },
+	{ "mpi", CELL_SECONDS, NULL },
+	{ "gpu", CELL_SECONDS, NULL },
+	{ "peak memory", CELL_BYTES, NULL },
+	{ "█ outside MPI  ░ in MPI", CELL_TEXT, NULL },
 	{ "", CELL_TEXT, NULL },
 };
 #define GPU_COLUMN 8
-#define BAR_COLUMN 9
+#define BAR_COLUMN 10
 
 struct listing {
 	const GArray *verdicts;
@@ -65,6 +71,7 @@ static void add_rank(const struct listing *listing, const struct rank *rank)
 		  text_cell(application->node->host), number_cell(rank->cpu_ns),
 		  cell_if(listing->has_mpi, rank->mpi_ns),
 		  cell_if(rank->has_gpu_time, rank->gpu_ns),
+		  cell_if(rank->memory.peak_rss_bytes, rank->memory.peak_rss_bytes),
 		  table_keep(listing->table, bar_of(rank, listing->max_cpu_ns)),
 		  text_cell(is_marked ? "slow" : ""));
 }

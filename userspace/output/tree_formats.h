@@ -8,7 +8,7 @@
 struct tree_view {
 	const struct profile *profile;
 	const struct rank *rank; /* NULL for all */
-	enum metric metric;
+	enum measure measure;
 	enum grouping grouping;
 };
 

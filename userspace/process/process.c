@@ -165,6 +165,7 @@ static struct process *add_process(struct processes *processes, const struct pro
 	process->space = parent ? address_space_ref(parent->space) : address_space_new();
 	process->role = parent ? role_ref(parent->role) : NULL;
 	process->owner = parent ? parent->owner : NULL;
+	process->has_heap_agent = parent && parent->has_heap_agent;
 	process->row = (struct process_row){
 		.id = process->id,
 		.parent = parent && parent->is_stored ? parent->id : 0,
@@ -197,6 +198,8 @@ void process_begin_exec(struct process *process)
 	address_space_unref(process->space);
 	process->space = address_space_new();
 	process->epoch = 0;
+	process->has_heap_agent = false;
+	process->program_count++;
 	process->republish_ns = 0;
 }
 
@@ -225,6 +228,7 @@ void process_map(struct processes *processes, struct process *process,
 					    .binary = binary,
 					    .serial = ++processes->last_serial,
 					    .mapped_ns = event->time_ns });
+	process->has_heap_agent |= binary->is_heap_agent;
 	binary_unref(binary);
 	process->republish_ns = 0;
 }

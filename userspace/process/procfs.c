@@ -56,3 +56,10 @@ void procfs_read_mappings(struct processes *processes, struct process *process)
 	}
 	fclose(maps);
 }
+
+bool procfs_is_ours(void)
+{
+	g_autofree char *self = g_file_read_link("/proc/self", NULL);
+
+	return self && g_ascii_strtoll(self, NULL, 10) == getpid();
+}

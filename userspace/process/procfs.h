@@ -8,3 +8,6 @@ bool procfs_parse_mapping(char *line, struct mapping_event *event);
 
 /* Lays what the process has mapped now over what is known. */
 void procfs_read_mappings(struct processes *processes, struct process *process);
+
+/* If not, /proc/PID is some other process. */
+bool procfs_is_ours(void);

@@ -4,6 +4,7 @@
 #include <string.h>
 
 #define LOWER_RATE "lower the rate with -F"
+#define MEMORY_CHANGES "allocations and frees"
 #define JOB_TIMES "times of GPU jobs"
 
 static const struct cause cuts[STACK_END_COUNT] = {
@@ -97,6 +98,18 @@ static const struct loss_cause losses[LOSS_COUNT] = {
 					   "those jobs were never seen to complete", NULL },
 					 JOB_TIMES,
 					 false },
+	[LOSS_MEMORY_EVENTS] = { { "memory_events", "the collector fell behind",
+				   "leave it some CPU time" },
+				 MEMORY_CHANGES,
+				 false },
+	[LOSS_MEMORY_UNTRACKED] = { { "memory_untracked", "the tables of live blocks were full",
+				      "with --heap, raise --heap-interval" },
+				    MEMORY_CHANGES,
+				    false },
+	[LOSS_MEMORY_NOT_WRITTEN] = { { "memory_not_written", "the disk did not take them",
+					"choose a faster one with -o" },
+				      MEMORY_CHANGES,
+				      false },
 };
 
 const struct cause *cut_cause(enum stack_end end)

@@ -6,6 +6,7 @@
  */
 #pragma once
 
+#include <stdbool.h>
 #include <stdint.h>
 
 #define STORE_NONE INT64_MIN
@@ -167,6 +168,49 @@ struct device_use_row {
 	int64_t has_unseen_kernels; /* it may have run kernels there that no record shows */
 };
 
+/* Table process_memory, by process. Any number may be STORE_NONE. */
+struct process_memory_row {
+	int64_t process;
+	int64_t peak_rss_bytes;	 /* the kernel's own, of all the programs that it ran */
+	int64_t is_peak_earlier; /* than the recording */
+	int64_t is_heap_cut;	 /* its heap was followed for only a part of the recording */
+	int64_t was_oom_killed;
+	int64_t limit_bytes; /* of the cgroup that had reached it by then */
+};
+
+/* Table resident_sizes, by process and time. A size holds until the next, or the process's end. */
+struct resident_size_row {
+	int64_t process;
+	int64_t time_ns;
+	int64_t bytes;
+	int64_t inherited_bytes; /* about so many of them are its parent's too, since a fork */
+};
+
+/* These numbers are stored. */
+enum memory_kind {
+	MEMORY_MAPPED,
+	MEMORY_HEAP,
+	MEMORY_HEAP_SAMPLED,
+	MEMORY_RESIDENT,
+	MEMORY_RUNTIME_BUFFER,
+	MEMORY_DRIVER_BUFFER,
+	MEMORY_KIND_COUNT,
+};
+
+/* Kinds whose bytes may be added up, and so have one peak. */
+enum memory_pool {
+	POOL_REQUESTED,
+	POOL_RESIDENT,
+	POOL_RUNTIME,
+	POOL_DRIVER,
+	POOL_COUNT,
+};
+
+static inline enum memory_pool pool_of(enum memory_kind kind)
+{
+	return kind < MEMORY_RESIDENT ? POOL_REQUESTED : POOL_RESIDENT + (kind - MEMORY_RESIDENT);
+}
+
 /* These numbers are stored. */
 enum metric {
 	METRIC_CPU = 1,	       /* weight: nanoseconds that the samples stand for */
@@ -174,7 +218,14 @@ enum metric {
 	METRIC_GPU_FAILED = 3, /* it refused one, which is then no call; no weight */
 	METRIC_GPU = 4,	       /* an operation ran; weight: nanoseconds on the device */
 	METRIC_GPU_QUEUED = 5, /* weight: nanoseconds from the call until it began to run */
+	/* From here on, two for each enum memory_kind: bytes taken, and bytes given back. */
+	METRIC_MEMORY = 32,
 };
+
+static inline bool is_memory_metric(uint32_t metric)
+{
+	return metric >= METRIC_MEMORY && metric < METRIC_MEMORY + 2 * MEMORY_KIND_COUNT;
+}
 
 /* Kept in compressed blocks, each of one process; table totals sums them up. */
 struct record {

@@ -120,6 +120,7 @@ const struct schema_table store_tables[TABLE_COUNT] = {
 		INTEGER(block_row, resolution_ns),
 		INTEGER(block_row, record_count),
 		BLOB(block_row, data),
+		LATER_INTEGER(block_row, is_memory, 2),
 	}, 1 },
 	[TABLE_TOTALS] = { "totals", 3, {
 		INTEGER(total_row, thread),
@@ -161,6 +162,20 @@ const struct schema_table store_tables[TABLE_COUNT] = {
 		INTEGER(device_use_row, busy_ns),
 		INTEGER(device_use_row, peak_memory_bytes),
 		INTEGER(device_use_row, has_unseen_kernels),
+	}, 2 },
+	[TABLE_PROCESS_MEMORY] = { "process_memory", 1, {
+		INTEGER(process_memory_row, process),
+		INTEGER(process_memory_row, peak_rss_bytes),
+		INTEGER(process_memory_row, is_peak_earlier),
+		INTEGER(process_memory_row, is_heap_cut),
+		INTEGER(process_memory_row, was_oom_killed),
+		INTEGER(process_memory_row, limit_bytes),
+	}, 2 },
+	[TABLE_RESIDENT_SIZES] = { "resident_sizes", 2, {
+		INTEGER(resident_size_row, process),
+		INTEGER(resident_size_row, time_ns),
+		INTEGER(resident_size_row, bytes),
+		INTEGER(resident_size_row, inherited_bytes),
 	}, 2 },
 };
 /* clang-format on */

@@ -36,6 +36,8 @@ enum table_id {
 	TABLE_DEVICES,
 	TABLE_DEVICE_READINGS,
 	TABLE_DEVICE_USES,
+	TABLE_PROCESS_MEMORY,
+	TABLE_RESIDENT_SIZES,
 	TABLE_COUNT,
 };
 
@@ -93,6 +95,7 @@ struct gap_row {
 struct block_row {
 	int64_t id, process, first_ns, last_ns, resolution_ns, record_count;
 	struct blob data;
+	int64_t is_memory; /* such records have blocks of their own */
 };
 
 struct total_row {

@@ -7,6 +7,8 @@ void tally_add(struct tally *tally, const struct record *record)
 {
 	if (record->metric == METRIC_CPU)
 		tally->samples += record->count;
+	else if (is_memory_metric(record->metric))
+		tally->memory_events += record->count;
 	else
 		tally->gpu_events += record->count;
 	tally->first_ns = MIN(tally->first_ns, record->time_ns);
@@ -45,11 +47,12 @@ void segment_free(void *segment)
 
 void segment_add_record(struct segment *segment, uint32_t process, const struct record *record)
 {
-	GArray *records = g_hash_table_lookup(segment->records, GUINT_TO_POINTER(process));
+	void *key = GSIZE_TO_POINTER((size_t)process * 2 + is_memory_metric(record->metric));
+	GArray *records = g_hash_table_lookup(segment->records, key);
 
 	if (!records) {
 		records = g_array_new(false, false, sizeof(*record));
-		g_hash_table_insert(segment->records, GUINT_TO_POINTER(process), records);
+		g_hash_table_insert(segment->records, key, records);
 	}
 	g_array_append_vals(records, record, 1);
 	segment->record_count++;
@@ -90,6 +93,7 @@ static void add_block(struct row_batch *rows, int64_t id, uint32_t process,
 		.last_ns = span.last_ns,
 		.record_count = count,
 		.data = { data->data, data->len },
+		.is_memory = is_memory_metric(records->metric),
 	};
 
 	row_batch_add(rows, TABLE_BLOCKS, &row);
@@ -99,15 +103,15 @@ void segment_encode(struct segment *segment, int64_t *last_block)
 {
 	g_autoptr(GByteArray) content = g_byte_array_new();
 	GHashTableIter processes;
-	void *process, *value;
+	void *key, *value;
 
 	g_hash_table_iter_init(&processes, segment->records);
-	while (g_hash_table_iter_next(&processes, &process, &value)) {
+	while (g_hash_table_iter_next(&processes, &key, &value)) {
 		GArray *records = value;
 
 		sort_by_time(records);
 		for (size_t i = 0; i < records->len; i += BLOCK_MAX_RECORDS)
-			add_block(segment->rows, ++*last_block, GPOINTER_TO_UINT(process),
+			add_block(segment->rows, ++*last_block, GPOINTER_TO_SIZE(key) / 2,
 				  &g_array_index(records, struct record, i),
 				  MIN(records->len - i, BLOCK_MAX_RECORDS));
 	}

@@ -7,7 +7,7 @@
 
 /* How many events there were, and when. */
 struct tally {
-	uint64_t samples, gpu_events;
+	uint64_t samples, gpu_events, memory_events;
 	uint64_t first_ns, last_ns;
 };
 
@@ -17,7 +17,8 @@ void tally_add(struct tally *tally, const struct record *record);
 
 struct segment {
 	struct row_batch *rows;
-	GHashTable *records; /* a GArray of struct record for each process */
+	GHashTable
+		*records; /* a GArray of struct record for each process, and one for its memory */
 	size_t record_count;
 	/* What goes unaccounted for if this is never written: its records, and those dropped. */
 	struct tally at_stake;

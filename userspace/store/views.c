@@ -2,7 +2,8 @@
 #include "store/schema.h"
 
 _Static_assert(METRIC_CPU == 1 && METRIC_GPU_CALL == 2 && METRIC_GPU_FAILED == 3 &&
-		       METRIC_GPU == 4 && METRIC_GPU_QUEUED == 5,
+		       METRIC_GPU == 4 && METRIC_GPU_QUEUED == 5 && METRIC_MEMORY == 32 &&
+		       MEMORY_KIND_COUNT == 6,
 	       "the views spell these numbers out");
 
 #define OWNER "p.job AS job, p.world AS world, p.rank AS rank, p.id AS process, p.pid AS pid"
@@ -72,6 +73,14 @@ const char store_views_sql[] =
 	"u.has_unseen_kernels AS has_unseen_kernels\n"
 	"FROM device_uses u LEFT JOIN processes p ON p.id = u.process\n"
 	"LEFT JOIN devices d ON d.id = u.device;"
+
+	"CREATE VIEW memory_by_stack AS\n"
+	"SELECT " OWNER ", CASE t.metric / 2 - 16 WHEN 0 THEN 'mapped' WHEN 1 THEN 'heap'\n"
+	"WHEN 2 THEN 'sampled heap' WHEN 3 THEN 'resident' WHEN 4 THEN 'runtime buffer'\n"
+	"ELSE 'driver buffer' END AS kind, t.stack AS stack,\n"
+	"sum(t.weight * (1 - t.metric % 2)) AS allocated_bytes,\n"
+	"sum(t.weight * (1 - 2 * (t.metric % 2))) AS live_bytes\n" TOTALS_WITH_PROCESS
+	"WHERE t.metric BETWEEN 32 AND 43 GROUP BY p.id, t.metric / 2, t.stack;"
 
 	"CREATE VIEW gpu_over_time AS\n"
 	"SELECT " DEVICE ", (r.time_ns - run.start_ns) / 1e9 AS time_s,\n"

@@ -134,6 +134,8 @@ DEFINE_PUT(user, TABLE_USERS)
 DEFINE_PUT(device, TABLE_DEVICES)
 DEFINE_PUT(device_reading, TABLE_DEVICE_READINGS)
 DEFINE_PUT(device_use, TABLE_DEVICE_USES)
+DEFINE_PUT(process_memory, TABLE_PROCESS_MEMORY)
+DEFINE_PUT(resident_size, TABLE_RESIDENT_SIZES)
 
 static void drop_record(struct store_writer *writer, uint32_t process, const struct record *record)
 {
@@ -175,11 +177,13 @@ static void put_losses(void *process, void *dropped, void *rows)
 
 	put_loss(rows, GPOINTER_TO_UINT(process), LOSS_SAMPLE_NOT_WRITTEN, tally->samples);
 	put_loss(rows, GPOINTER_TO_UINT(process), LOSS_GPU_NOT_WRITTEN, tally->gpu_events);
+	put_loss(rows, GPOINTER_TO_UINT(process), LOSS_MEMORY_NOT_WRITTEN, tally->memory_events);
 }
 
 static bool is_dropping(const struct store_writer *writer)
 {
-	return writer->dropped.samples || writer->dropped.gpu_events;
+	return writer->dropped.samples || writer->dropped.gpu_events ||
+	       writer->dropped.memory_events;
 }
 
 /* A gap's key is its start, so putting it again makes it longer. */

@@ -34,6 +34,8 @@ void store_put_user(struct store_writer *writer, const struct user_row *row);
 void store_put_device(struct store_writer *writer, const struct device_row *row);
 void store_put_device_reading(struct store_writer *writer, const struct device_reading_row *row);
 void store_put_device_use(struct store_writer *writer, const struct device_use_row *row);
+void store_put_process_memory(struct store_writer *writer, const struct process_memory_row *row);
+void store_put_resident_size(struct store_writer *writer, const struct resident_size_row *row);
 
 /*
  * Records may come in any order of time. process is the id of the thread's process. A large burst

@@ -20,7 +20,7 @@ static struct real_event *wanted_events;
  */
 static void **anywhere;
 
-static void point_anywhere(void **words, size_t count)
+static inline void point_anywhere(void **words, size_t count)
 {
 	while (count--)
 		words[count] = anywhere;

@@ -1,0 +1,1 @@
+../drivers/real_events.h

@@ -29,7 +29,7 @@ enum system_call {
 
 /* A fault is sampled once the process has grown by a 64th, within these bounds. */
 #define GROWTH_SHARE 64
-#define GROWTH_MIN_PAGES 64
+#define GROWTH_MIN_PAGES 128
 #define GROWTH_MAX_PAGES 1024
 /* More than this cannot come from a few faults, even of huge pages, but from pinning. */
 #define FAULTED_MAX_PAGES (2 * FAULTS_PER_LOOK * 512)

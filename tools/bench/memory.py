@@ -9,7 +9,7 @@ from parts import MIB, ROUNDS, Figure, lammps
 from runs import Bench, Words
 
 PAIRS = 5_000_000
-FAULT_ROUNDS = 15
+FAULT_ROUNDS = 10
 LAMMPS_STEPS = 1000
 
 
@@ -85,13 +85,13 @@ def added_ns(bench: Bench, kind: str, count: int) -> tuple[float, float]:
         ]
         for _ in range(FAULT_ROUNDS)
     ]
-    return median(without for without, _ in pairs), median(
-        with_it - without for without, with_it in pairs
-    )
+    # Runs differ by a third on a virtual machine, and only ever upwards.
+    without, with_it = map(min, zip(*pairs, strict=True))
+    return without, with_it - without
 
 
 def memory(bench: Bench) -> Iterator[Figure]:
-    fault_ns, fault_added = added_ns(bench, "faults", 20)
+    fault_ns, fault_added = added_ns(bench, "faults", 40)
     _, call_added = added_ns(bench, "calls", 50)
     _, mapping_added = added_ns(bench, "mappings", 20)
     yield Figure("Memory: added to a loop of faults", "%", 100 * fault_added / fault_ns, at_most=5)

@@ -17,6 +17,7 @@
 #define PAGES_A_ROUND 16384
 #define CALLS_A_ROUND 10000
 #define MAPPINGS_A_ROUND 500
+#define SETTLING_US 1500000
 #define LIVE_BLOCKS 64
 
 static char *map(size_t pages)
@@ -89,6 +90,9 @@ int main(int argc, char **argv)
 							    : time_mappings;
 	double best_ns = argc > 3 ? time_pairs(count, strtoul(argv[3], NULL, 10)) : round();
 
+	/* The first round has the collector load tables and source lines, on a core beside ours. */
+	if (argc == 3)
+		usleep(SETTLING_US);
 	while (argc == 3 && --count > 0) {
 		double each_ns = round();
 

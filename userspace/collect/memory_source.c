@@ -189,7 +189,7 @@ static int load_cheapest(struct memory_source *source, const struct sampler *sam
 	if (!code)
 		recording_note(source->recording, MEMORY_COST_NOTE
 			       "at the system-call tracepoints, since this kernel refuses fentry "
-			       "programs. That adds about 0.1 µs to every system call of the node; "
+			       "programs. That adds about 0.2 µs to every system call of the node; "
 			       "--no-memory avoids it.");
 	return code;
 }

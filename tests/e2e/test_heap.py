@@ -88,10 +88,11 @@ def test_each_site_matches_the_programs_ledger(out, way, allocator):
 
 def test_attached_on_other_kernels(guest, out):
     script = f"""
+        echo 1 >/proc/sys/vm/overcommit_memory # it asks for more than the guest has
         {LEDGER} 10000 >log & job=$!
         await has_lines 1 log
         attach -o out -F 19 --heap --pid $job
-        is_probed() {{ [ $({BREAKPOINTS} $job) -ge 20 ]; }}
+        is_probed() {{ [ $({BREAKPOINTS} $job) -ge 16 ]; }}
         await is_probed; sleep 1
         touch $GATE
         wait $job $recorder

@@ -17,7 +17,17 @@ from harness import (
 )
 
 OPTIONS = {
-    "record": ["-o", "-F", "--no-agent", "--best-effort", "--pid", "--job", "--cgroup", "--all"],
+    "record": [
+        "-o",
+        "-F",
+        "--heap",
+        "--no-agent",
+        "--best-effort",
+        "--pid",
+        "--job",
+        "--cgroup",
+        "--all",
+    ],
     "report": ["--table", "--format", "--ranks", "--run", "--world"],
     "doctor": ["--format", "--module"],
     "export": ["--format", "-o", "--metric", "--by", "--ranks"],
@@ -55,7 +65,7 @@ def test_the_installed_program_records_and_finds_its_agent(work, out):
     make("install", f"DESTDIR={work}", "PREFIX=/opt/rf")
     job = ["sh", "-c", 'echo "$OPENCL_LAYERS"; "$0" 0.2', SPINNER]
     result = run(*record_command(out, *job, program=work / "opt/rf/bin/rankflame"))
-    (agent,) = (work / "opt/rf/lib").rglob("*.so")
+    (agent,) = (work / "opt/rf/lib").rglob("*agent.so")
     assert agent.samefile(result.stdout.strip())
     assert_spinner(Recording(out).stacks(), ("main", "plain_work"), 0.2)
 

@@ -24,6 +24,7 @@ BOOT_TIME_LIMIT_S = 300
 TIME_LIMIT_S = 300
 PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
 COMPLAINT = re.compile(r"Call Trace:|WARNING:|BUG:|Oops|Kernel panic")
+OOM_REPORT = re.compile(r"invoked oom-killer.*?Killed process", re.S)  # which has a call trace
 
 Script = str | Sequence[object]
 
@@ -117,7 +118,7 @@ class Guest:
             channel = self._running[1] if self._running else self._boot()
             channel.sendall(b"%d\n" % self._scripts)
             returncode = int(read_line(channel, time_limit))
-            if COMPLAINT.search(self.console):
+            if COMPLAINT.search(OOM_REPORT.sub("", self.console)):
                 raise GuestError("its kernel complained")
         except (GuestError, OSError) as error:
             self.stop()

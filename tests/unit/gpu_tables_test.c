@@ -114,9 +114,9 @@ static void driver_time_is_never_added_to_device_time_for_the_same_work(G_GNUC_U
 	known_launch(store, known_rank(store, 2), kernel, 7, NS_PER_S);
 	known_close(store);
 	assert_rows(known_run("report --table ranks --format csv out").out,
-		    "0,node1,105,app,0.000000,0.000000,2.000000,,0,0,,1,,w,0,device\n"
-		    "1,node1,106,app,0.000000,0.000000,3.000000,,0,0,,1,,w,0,driver\n"
-		    "2,node1,107,app,0.000000,0.000000,4.000000,,0,0,,2,,w,0,device+driver\n");
+		    "0,node1,105,app,0.000000,0.000000,2.000000,,0,0,,1,,w,0,device,,\n"
+		    "1,node1,106,app,0.000000,0.000000,3.000000,,0,0,,1,,w,0,driver,,\n"
+		    "2,node1,107,app,0.000000,0.000000,4.000000,,0,0,,2,,w,0,device+driver,,\n");
 	assert_string_equal(known_output("export --format folded --metric gpu --by rank out"),
 			    "rank_0;main;axpy_[g] 2000000\n"
 			    "rank_1;main;ring gfx_[g] 3000000\n"
@@ -153,7 +153,7 @@ static void work_that_was_only_counted_has_no_time_anywhere(G_GNUC_UNUSED void *
 	assert_rows(CSV("kernels"), "0,gpu0,axpy,,,40,,,,,,none,,40,node1,101,,w\n"
 				    "0,gpu0,ring rcs0,,,4,,,,,,none,,4,node1,101,,w\n");
 	assert_rows(CSV("ranks"),
-		    "0,node1,101,app,1.000000,0.000000,,,200,0,100.00,1,,w,root,none\n");
+		    "0,node1,101,app,1.000000,0.000000,,,200,0,100.00,1,,w,root,none,,\n");
 	assert_says(known_summary(""), "counted but not timed\n  calls  kernel\n     40  axpy\n\n");
 	assert_says(known_summary(""),
 		    "counted but not timed\n  batches  ring\n        4  ring rcs0\n");

@@ -341,7 +341,7 @@ static void ranks_that_used_no_cpu_are_listed(G_GNUC_UNUSED void **state)
 	known_close(store);
 	assert_says(known_summary(""),
 		    "Ranks 7,30-39 used no CPU time, or too little to be sampled.");
-	assert_says(CSV("ranks"), "app,0.000000,0.000000,,,0,0,,1,,w,root,\n8,");
+	assert_says(CSV("ranks"), "app,0.000000,0.000000,,,0,0,,1,,w,root,,,\n8,");
 	assert_says(known_summary("--ranks 7,30"), "the selected processes slept or waited");
 	assert_says(known_summary("--ranks 7,30"), "     7  node1  0 s\n    30  node1  0 s\n");
 

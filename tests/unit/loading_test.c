@@ -97,7 +97,7 @@ static void a_mistaken_command_line_gets_one_line(G_GNUC_UNUSED void **state)
 		{ "report --format csv out", "choose a table" },
 		{ "export out", "--format is missing: choose from folded, svg" },
 		{ "export --format html out", "no such format 'html': choose from folded, svg" },
-		{ "export --format svg --metric peak --by x out", "no such metric 'peak'" },
+		{ "export --format svg --metric heat --by x out", "no such metric 'heat'" },
 		{ "export --format svg --by node out", "choose from job, rank, process, thread" },
 	};
 

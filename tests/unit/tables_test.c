@@ -25,10 +25,11 @@ static void ranks_sum_up_their_processes(G_GNUC_UNUSED void **state)
 	assert_string_equal(
 		CSV("ranks"),
 		"rank,host,pid,command,cpu_s,mpi_s,gpu_s,peak_rss_bytes,samples,lost_samples,"
-		"complete_stacks_pct,processes,job,world,user,gpu_timing\n"
-		"0,node1,103,app,5.000000,2.000000,,,1000,7,80.00,2,,w,0,\n"
-		"1,node1,102,app,0.000000,0.000000,0.000002,,0,0,,1,,w,0,device\n"
-		",node1,101,orted,0.500000,0.000000,,,100,0,100.00,1,,,0,\n");
+		"complete_stacks_pct,processes,job,world,user,gpu_timing,total_rss_bytes,oom_"
+		"killed\n"
+		"0,node1,103,app,5.000000,2.000000,,,1000,7,80.00,2,,w,0,,,\n"
+		"1,node1,102,app,0.000000,0.000000,0.000002,,0,0,,1,,w,0,device,,\n"
+		",node1,101,orted,0.500000,0.000000,,,100,0,100.00,1,,,0,,,\n");
 }
 
 static uint32_t member(struct known_store *store, int64_t rank, uint32_t parent, const char *name)

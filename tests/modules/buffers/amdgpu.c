@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0-or-later
 /* amdgpu.c - KFD's two ioctls on memory, under the real module's and handlers' names. */
+#include <linux/fs.h>
 #include <linux/kfd_ioctl.h>
 #include <linux/miscdevice.h>
 #include <linux/module.h>

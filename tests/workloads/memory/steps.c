@@ -5,6 +5,7 @@
 #include <stdint.h>
 #include <string.h>
 #include <sys/mman.h>
+#include <sys/prctl.h>
 #include <sys/wait.h>
 
 #include "spin.h"
@@ -177,6 +178,8 @@ static const struct {
 
 int main(int argc, char **argv)
 {
+	prctl(PR_SET_THP_DISABLE, 1, 0, 0,
+	      0); /* huge pages make samples too coarse for these sizes */
 	for (int i = 1; i < argc; i++) {
 		size_t length = strcspn(argv[i], "="), step = 0;
 

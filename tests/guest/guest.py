@@ -215,7 +215,7 @@ class Guest:
         return archive
 
     def _qemu_command(self, initramfs: Path, channel: int) -> list[str]:
-        kernel_options = "console=ttyS0 quiet loglevel=5 panic=-1 mitigations=off"
+        kernel_options = "console=ttyS0 quiet loglevel=5 oops=panic panic=-1 mitigations=off"
         kernel_options += f" maxcpus={self._cpus} possible_cpus={self._possible_cpus}"
         # With a thread for each CPU, QEMU before 8.1 can go on running code that another CPU has
         # since patched, and hangs. One thread for all is right, but slow if several are online.

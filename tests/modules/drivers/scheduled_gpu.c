@@ -104,7 +104,18 @@ static void free_job(struct drm_sched_job *base)
 	atomic_dec(&jobs);
 }
 
+#ifndef HAS_JOB_ARM
+/* Such schedulers call it without a check. */
+static struct dma_fence *no_dependency(struct drm_sched_job *job, struct drm_sched_entity *entity)
+{
+	return NULL;
+}
+#endif
+
 static const struct drm_sched_backend_ops scheduler_operations = {
+#ifndef HAS_JOB_ARM
+	.dependency = no_dependency,
+#endif
 	.run_job = run_job,
 	.free_job = free_job,
 };

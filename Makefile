@@ -11,8 +11,11 @@ PKG_CONFIG ?= pkg-config
 
 CFLAGS ?= -O2 -g
 WARNINGS := -Wall -Wextra -Werror -Wshadow -Wstrict-prototypes -Wmissing-prototypes
-PACKAGES := glib-2.0 libbpf libelf libdw sqlite3 libzstd zlib liblzma json-c libdrm libdrm_amdgpu
-PACKAGE_CFLAGS := $(patsubst -I%,-isystem %,$(shell $(PKG_CONFIG) --cflags $(PACKAGES) 2>/dev/null))
+PACKAGES := glib-2.0 libbpf libelf libdw sqlite3 libzstd zlib liblzma json-c libdrm libdrm_amdgpu \
+	libprotobuf-c
+# These are opened at run time, and only their headers are needed.
+LATE_PACKAGES := libmicrohttpd libcurl
+PACKAGE_CFLAGS := $(patsubst -I%,-isystem %,$(shell $(PKG_CONFIG) --cflags $(PACKAGES) $(LATE_PACKAGES) 2>/dev/null))
 C_FLAGS := -std=gnu11 -D_GNU_SOURCE -DRANKFLAME_VERSION='"$(VERSION)"' $(WARNINGS) \
 	-Iinclude -Iuserspace -isystem $(BUILD)/generated $(PACKAGE_CFLAGS) $(CPPFLAGS)
 BPF_FLAGS := -target bpf -std=gnu11 -O2 -g -Wall -Wextra -Werror -Iinclude \
@@ -32,7 +35,8 @@ SKELETONS := $(BPF_SOURCES:bpf/%.bpf.c=$(BUILD)/generated/%.skel.h)
 # Scripts and styles that outputs carry, as the bytes of a C initialiser.
 ASSETS := $(patsubst userspace/output/viewer/%,$(BUILD)/generated/%.inc, \
 	$(wildcard userspace/output/viewer/*.js userspace/output/viewer/*.css))
-GENERATED := $(SKELETONS) $(ASSETS)
+PROTOCOLS := $(patsubst userspace/output/%.proto,$(BUILD)/generated/%.pb-c,$(wildcard userspace/output/*.proto))
+GENERATED := $(SKELETONS) $(ASSETS) $(PROTOCOLS:=.h)
 
 PROGRAM := $(BUILD)/rankflame
 AGENT := $(BUILD)/librankflame-agent.so
@@ -46,13 +50,13 @@ CORE := $(BUILD)/core.a
 all: $(PROGRAM) $(AGENT) $(HEAP_AGENT)
 
 prerequisites:
-	@$(PKG_CONFIG) --exists $(PACKAGES) && command -v $(CLANG) $(BPFTOOL) >/dev/null || \
-	{ echo "The build needs clang, bpftool and $(PACKAGES): run tools/setup." >&2; exit 1; }
+	@$(PKG_CONFIG) --exists $(PACKAGES) $(LATE_PACKAGES) && command -v $(CLANG) $(BPFTOOL) protoc-c >/dev/null || \
+	{ echo "The build needs clang, bpftool, protoc-c, $(PACKAGES) $(LATE_PACKAGES): run tools/setup." >&2; exit 1; }
 
 $(PROGRAM): $(BUILD)/obj/userspace/cli/main.o $(CORE)
 	$(CC) $(CFLAGS) $(LDFLAGS) -o $@ $^ $(LIBS)
 
-$(CORE): $(CORE_SOURCES:%.c=$(BUILD)/obj/%.o)
+$(CORE): $(CORE_SOURCES:%.c=$(BUILD)/obj/%.o) $(PROTOCOLS:=.o)
 	rm -f $@ && $(AR) rcs $@ $^
 
 # The agents live in other people's processes: libc alone, and never unloaded.
@@ -85,6 +89,13 @@ $(BUILD)/generated/%.skel.h: $(BUILD)/bpf/%.bpf.o
 	$(BPFTOOL) gen object $(<:.o=.linked.o) $<
 	$(BPFTOOL) gen skeleton $(<:.o=.linked.o) name $*_bpf > $@
 
+$(BUILD)/generated/%.pb-c.c $(BUILD)/generated/%.pb-c.h: userspace/output/%.proto | prerequisites
+	@mkdir -p $(@D)
+	protoc-c --proto_path=$(<D) --c_out=$(@D) $<
+
+$(BUILD)/generated/%.pb-c.o: $(BUILD)/generated/%.pb-c.c
+	$(CC) $(PACKAGE_CFLAGS) $(CFLAGS) -c -o $@ $<
+
 $(BUILD)/generated/%.inc: userspace/output/viewer/%
 	@mkdir -p $(@D)
 	od -An -v -tx1 $< | sed 's/ \(..\)/0x\1,/g' > $@
@@ -92,6 +103,9 @@ $(BUILD)/generated/%.inc: userspace/output/viewer/%
 install: all
 	install -D -m 755 $(PROGRAM) $(DESTDIR)$(PREFIX)/bin/rankflame
 	install -D -m 644 -t $(DESTDIR)$(PREFIX)/lib/rankflame $(AGENT) $(HEAP_AGENT)
+	install -D -m 644 -t $(DESTDIR)$(PREFIX)/share/rankflame tools/daemon/rankflame.conf tools/daemon/alerts.yml
+	install -d $(DESTDIR)$(PREFIX)/lib/systemd/system
+	sed 's|/usr/local/|$(PREFIX)/|' tools/daemon/rankflame.service >$(DESTDIR)$(PREFIX)/lib/systemd/system/rankflame.service
 
 clean:
 	rm -rf $(BUILD)

@@ -77,6 +77,7 @@ struct bpf_iter__task {
 } RELOCATED;
 
 struct linux_binprm {
+	unsigned int secureexec : 1;
 	int argc, envc;
 	const char *filename;
 } RELOCATED;

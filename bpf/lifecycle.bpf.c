@@ -236,12 +236,14 @@ int on_exec(struct bpf_raw_tracepoint_args *context)
 		return 0;
 
 	struct exec_event *event = &draft->event;
+	struct linux_binprm *program = (struct linux_binprm *)context->args[2];
 	__u32 pid = target ? target->pid : (__u32)visible_pid((__u64)task);
 
 	*event = (struct exec_event){
 		.header = new_header(EVENT_EXEC, pid),
 		.parent_pid = visible_pid((__u64)BPF_CORE_READ(task, real_parent)),
 		.uid = bpf_get_current_uid_gid(),
+		.is_privileged = BPF_CORE_READ_BITFIELD_PROBED(program, secureexec),
 	};
 
 	/* A target's child that is none itself found the set full when it was forked. */
@@ -251,7 +253,7 @@ int on_exec(struct bpf_raw_tracepoint_args *context)
 	if (!is_ours && !may_be_wanted(event))
 		return 0;
 	draft->names_the_job = false;
-	describe_program(draft, (struct linux_binprm *)context->args[2]);
+	describe_program(draft, program);
 	if (!is_ours && wants_job && !draft->names_the_job)
 		return 0;
 	if (target)

@@ -109,7 +109,7 @@ struct exec_event {
 	__u32 parent_pid;
 	__u32 uid;
 	__u16 path_size, arguments_size, environment_size;
-	__u16 arguments_were_cut;
+	__u8 arguments_were_cut, is_privileged;
 };
 
 struct exit_event {

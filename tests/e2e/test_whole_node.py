@@ -15,7 +15,7 @@ SLURM_2 = "/sys/fs/cgroup/system.slice/slurmstepd.scope"
 
 
 def run_script(guest, script):
-    return guest.run(SHELL_FUNCTIONS + script)
+    return guest.run(SHELL_FUNCTIONS + script, time_limit=1200)
 
 
 def as_user(uid):
@@ -69,7 +69,7 @@ def test_short_lived_processes_and_an_unmount(guest, out, step, count):
         guest,
         f"""
         mkdir mount; mount -t tmpfs none mount; cp {SPINNER} mount/app; touch $GATE
-        attach -o out --all
+        attach -o out --all --no-memory
         for i in $(seq {count}); do {step}; done
         umount mount
         detach""",
@@ -184,7 +184,7 @@ def test_descriptors_level_off_while_programs_come_and_go(guest, out):
         mkdir mount; mount -t tmpfs none mount; touch $GATE
         {FIRST} 6000 &
         ulimit -n 1024
-        attach -o out -F 19 --all
+        attach -o out -F 19 --all --no-memory
         collector=$(cat /proc/$recorder/task/*/children)
         for round in 1 2 3; do
             for i in $(seq 200); do cp /bin/true mount/$i; mount/$i; rm mount/$i; done

@@ -14,7 +14,8 @@ $(BUILD)/sanitized/%.o: %.c | $(GENERATED) prerequisites
 	@mkdir -p $(@D)
 	$(CC) $(C_FLAGS) $(SANITIZE) -MD -MP -c -o $@ $<
 
-$(SANITIZED_CORE): $(patsubst %.c,$(BUILD)/sanitized/%.o,$(CORE_SOURCES) $(UNIT_HELPERS))
+$(SANITIZED_CORE): $(patsubst %.c,$(BUILD)/sanitized/%.o,$(CORE_SOURCES) $(UNIT_HELPERS)) \
+	$(PROTOCOLS:=.o)
 	rm -f $@ && $(AR) rcs $@ $^
 
 $(BUILD)/tests/unit/%: $(BUILD)/sanitized/tests/unit/%.o $(SANITIZED_CORE)

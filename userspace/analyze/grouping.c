@@ -134,7 +134,7 @@ static struct branch *path_branch(struct grouped_tree *tree, struct branch *grou
 	return branch;
 }
 
-static uint64_t width_of_total(const struct total *total, enum measure measure)
+uint64_t width_of_total(const struct total *total, enum measure measure)
 {
 	enum metric metric = measure == MEASURE_CPU ? METRIC_CPU : METRIC_GPU;
 
@@ -143,7 +143,7 @@ static uint64_t width_of_total(const struct total *total, enum measure measure)
 	return total->metric == metric && !repeats_device_time(total) ? total->weight : 0;
 }
 
-static uint64_t width_of_use(const struct memory_use *use, enum measure measure)
+uint64_t width_of_use(const struct memory_use *use, enum measure measure)
 {
 	enum memory_pool pool = pool_of(use->kind);
 	bool is_cut = use->kind != MEMORY_MAPPED && use->thread->process->rank->memory.is_heap_cut;

@@ -26,6 +26,10 @@ enum measure {
 	MEASURE_DEVICE,
 };
 
+/* The first is for the measures before MEASURE_PEAK, and the second for the rest. */
+uint64_t width_of_total(const struct total *total, enum measure measure);
+uint64_t width_of_use(const struct memory_use *use, enum measure measure);
+
 /* Of one rank, or of all if rank is NULL. The tree borrows the profile's texts. */
 struct call_tree *call_tree_new(const struct profile *profile, const struct rank *rank,
 				enum measure measure, enum grouping grouping);

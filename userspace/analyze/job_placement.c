@@ -156,25 +156,14 @@ struct job *job_of_unknown_process(struct profile *profile)
 	return job_like(profile, (struct job){ .kind = JOB_OTHER });
 }
 
-/* 0 if unknown. */
-static int64_t real_time(const struct node *node, int64_t monotonic_ns)
-{
-	int64_t real_ns;
-
-	if (node->epoch_ns == STORE_NONE || monotonic_ns == STORE_NONE ||
-	    __builtin_add_overflow(node->epoch_ns, monotonic_ns, &real_ns))
-		return 0;
-	return MAX(real_ns, 0);
-}
-
 static void add_lifetime(struct job *job, const struct node *node, const struct process_row *row)
 {
-	int64_t start_ns = real_time(node, row->start_ns);
+	int64_t start_ns = node_real_time(node, row->start_ns);
 
 	if (start_ns && (!job->start_ns || start_ns < job->start_ns))
 		job->start_ns = start_ns;
 	if (row->end_ns > 0)
-		job->end_ns = MAX(job->end_ns, real_time(node, row->end_ns));
+		job->end_ns = MAX(job->end_ns, node_real_time(node, row->end_ns));
 	else if (node->has_lost_exits)
 		job->has_doubtful_survivors = true;
 	else
@@ -187,6 +176,9 @@ static void add_head(struct job *job, const struct place *place)
 	bool has_failed = place->row->exit_code > 0 || place->row->exit_signal > 0;
 
 	job->head_count++;
+	job->has_doubtful_survivors |= place->row->end_ns > 0 &&
+				       place->row->exit_code == STORE_NONE &&
+				       place->row->exit_signal == STORE_NONE;
 	job->has_failed_head |= has_failed;
 	job->has_failed_launch |= has_failed && place->leads_to_rank;
 }

@@ -6,12 +6,18 @@
 
 #include "analyze/merge.h"
 #include "base/progress.h"
-#include "store/reader.h"
+#include "base/text.h"
+#include "history/excerpt.h"
+#include "store/database.h"
+#include "store/paths.h"
+
+#define HISTORY_RUN "history"
 
 struct loader {
 	const struct selection *selection;
 	GPtrArray *files; /* the latest run first, and each run by host */
 	GPtrArray *warnings;
+	int64_t handover_ns;
 };
 
 static const struct store_file *file_at(const struct loader *loader, guint index)
@@ -19,16 +25,24 @@ static const struct store_file *file_at(const struct loader *loader, guint index
 	return loader->files->pdata[index];
 }
 
+/* All the daemon's stores are one run. */
+static const char *run_of(const struct store_file *file)
+{
+	return store_is_history(file->run) ? HISTORY_RUN : file->run;
+}
+
+/* What the daemon has just sent takes over from the files, and so comes last. */
 static int compare_files(const void *a, const void *b)
 {
 	const struct store_file *first = *(void *const *)a, *second = *(void *const *)b;
 
-	return strcmp(second->run, first->run) ?: strverscmp(first->host, second->host);
+	return strcmp(run_of(second), run_of(first)) ?: strverscmp(first->host, second->host) ?:
+	       COMPARE(!!first->content, !!second->content) ?: strcmp(first->run, second->run);
 }
 
 static bool is_in_run(const struct loader *loader, guint index, const char *run)
 {
-	return index < loader->files->len && !strcmp(file_at(loader, index)->run, run);
+	return index < loader->files->len && !strcmp(run_of(file_at(loader, index)), run);
 }
 
 /* The texts are the files' own. */
@@ -37,26 +51,93 @@ static GPtrArray *list_runs(const struct loader *loader)
 	GPtrArray *runs = g_ptr_array_new();
 
 	for (guint i = 0; i < loader->files->len; i++)
-		if (i == 0 || !is_in_run(loader, i - 1, file_at(loader, i)->run))
-			g_ptr_array_add(runs, file_at(loader, i)->run);
+		if (i == 0 || !is_in_run(loader, i - 1, run_of(file_at(loader, i))))
+			g_ptr_array_add(runs, (void *)run_of(file_at(loader, i)));
 	return runs;
 }
 
-static bool read_node(struct loader *loader, const struct store_file *file, struct profile *profile,
+static int read_store(const struct store_file *file, struct profile *profile,
+		      struct selector *selector, struct error *err)
+{
+	g_autoptr(sqlite3) db = NULL;
+	struct node_rows rows = { 0 };
+	int code = store_open_file(file, &db, err)
+			   ?: node_rows_read(&rows, db, file->path, profile, err);
+
+	if (!code)
+		profile_merge(profile, &rows, file->host, selector);
+	node_rows_release(&rows);
+	return code;
+}
+
+/* Whether one store can be read as it is. The daemon has cut its answer to size already. */
+static bool needs_no_cut(const struct selection *selection, const struct store_file *file)
+{
+	return file->content ||
+	       (!selection->since_ns && !selection->until_ns &&
+		(!store_is_history(file->run) || g_str_has_suffix(file->run, RUN_PART)));
+}
+
+/* -ESRCH if they hold nothing of the span or the job. */
+static int read_excerpt(const struct loader *loader, const GPtrArray *files,
+			struct profile *profile, struct selector *selector, struct error *err)
+{
+	const struct selection *selection = loader->selection;
+	const struct store_file *first = files->pdata[0], *last = files->pdata[files->len - 1];
+	g_autofree char *job =
+		selection->job && profile->is_history ? text_printable(selection->job) : NULL;
+	struct excerpt_order order = { .since_ns = selection->since_ns,
+				       .until_ns = selection->until_ns ?: FOREVER,
+				       .job = job,
+				       .uid = ANY_USER,
+				       .suffix = RUN_PART,
+				       .handover_ns = last->content ? loader->handover_ns : 0 };
+	struct excerpt excerpt = { 0 };
+
+	if (files->len == 1 && needs_no_cut(selection, first))
+		return read_store(first, profile, selector, err);
+	order.resolution_ns =
+		excerpt_resolution_for(MIN(store_run_time(last->run), order.until_ns) -
+				       MAX(store_run_time(first->run), order.since_ns));
+
+	int code = excerpt_make(files, &order, &excerpt, err)
+			   ?: read_store(excerpt.file, profile, selector, err);
+
+	store_file_free(excerpt.file);
+	return code;
+}
+
+/* Returns false if another copy of them is worth trying. */
+static bool read_node(struct loader *loader, const GPtrArray *files, struct profile *profile,
 		      struct selector *selector)
 {
-	struct node_rows rows = { 0 };
 	struct error err;
-	bool is_read = node_rows_read(&rows, file->path, profile, &err) == 0;
+	int code = read_excerpt(loader, files, profile, selector, &err);
 
-	if (is_read) {
-		profile_merge(profile, &rows, file->host, selector);
-	} else {
-		g_ptr_array_add(loader->warnings, g_strdup(err.text));
-		profile->unread_stores++;
+	if (!code || code == -ESRCH)
+		return true;
+	g_ptr_array_add(loader->warnings, g_strdup(err.text));
+	profile->unread_stores++;
+	return false;
+}
+
+/* The history of the host of file *index, which moves to its last. Any other store is alone. */
+static GPtrArray *take_stores(const struct loader *loader, guint *index)
+{
+	GPtrArray *files = g_ptr_array_new();
+	const struct store_file *last = file_at(loader, *index);
+
+	g_ptr_array_add(files, (void *)last);
+	while (store_is_history(last->run) && is_in_run(loader, *index + 1, HISTORY_RUN) &&
+	       !strcmp(file_at(loader, *index + 1)->host, last->host)) {
+		const struct store_file *file = file_at(loader, ++*index);
+
+		/* Two jobs' parts may have one name, but two windows may not. */
+		if (strcmp(file->run, last->run) != 0 || g_str_has_suffix(file->run, RUN_PART))
+			g_ptr_array_add(files, (void *)file);
+		last = file;
 	}
-	node_rows_release(&rows);
-	return is_read;
+	return files;
 }
 
 static struct profile *read_nodes(struct loader *loader, const char *run, struct selector *selector)
@@ -65,6 +146,9 @@ static struct profile *read_nodes(struct loader *loader, const char *run, struct
 	const char *last_host = NULL;
 
 	profile->run = profile_text(profile, run);
+	profile->is_history = !strcmp(run, HISTORY_RUN);
+	profile->since_ns = loader->selection->since_ns;
+	profile->until_ns = loader->selection->until_ns;
 	for (guint i = 0; i < loader->files->len; i++) {
 		const struct store_file *file = file_at(loader, i);
 
@@ -72,10 +156,25 @@ static struct profile *read_nodes(struct loader *loader, const char *run, struct
 		if (!is_in_run(loader, i, run) || !g_strcmp0(file->host, last_host))
 			continue;
 		progress_report("reading the profile", i, loader->files->len);
-		if (read_node(loader, file, profile, selector))
+
+		g_autoptr(GPtrArray) files = take_stores(loader, &i);
+
+		if (read_node(loader, files, profile, selector))
 			last_host = file->host;
 	}
 	return profile;
+}
+
+int fail_to_find(struct error *err, const struct selection *selection, const char *place)
+{
+	g_autofree char *span = selection_format_span(selection->since_ns, selection->until_ns);
+
+	return fail(err, -ESRCH,
+		    "%s has nothing%s%.80s%s%.80s%s%s: see what it has with 'rankflame report "
+		    "--table jobs --since 7d'",
+		    place, selection->job ? " of job " : "", selection->job ?: "",
+		    selection->user ? " of user " : "", selection->user ?: "", span ? " " : "",
+		    span ?: "");
 }
 
 /* -EBADMSG, with no text, if none of the run's stores can be read. */
@@ -98,7 +197,11 @@ static int read_run(struct loader *loader, const char *run, struct profile **res
 		profile = read_nodes(loader, run, selector);
 	}
 
-	int code = profile->nodes->len ? selector_check(selector, run, err) : -EBADMSG;
+	int code = profile->nodes->len ? selector_check(selector, run, err)
+		   : profile->unread_stores
+			   ? -EBADMSG
+			   : fail_to_find(err, loader->selection,
+					  profile->is_history ? "the history" : "the recording");
 
 	selector_free(selector);
 	if (code)
@@ -145,19 +248,24 @@ int profile_load(const char *const *paths, const struct selection *selection, GP
 		 struct profile **profile, struct error *err)
 {
 	g_autoptr(GPtrArray) files = g_ptr_array_new_with_free_func(store_file_free);
-	struct loader loader = { .selection = selection, .files = files, .warnings = warnings };
 	int result = 0;
 
 	for (; *paths && !result; paths++)
 		result = store_find(*paths, files, err);
-	if (result)
-		return result;
+	return result ?: profile_load_files(files, 0, selection, warnings, profile, err);
+}
+
+int profile_load_files(GPtrArray *files, int64_t handover_ns, const struct selection *selection,
+		       GPtrArray *warnings, struct profile **profile, struct error *err)
+{
+	struct loader loader = { selection, files, warnings, handover_ns };
+
 	g_ptr_array_sort(files, compare_files);
 
 	g_autoptr(GPtrArray) runs = list_runs(&loader);
+	int result = selection->run ? read_named_run(&loader, runs, profile, err)
+				    : read_latest_run(&loader, runs, profile, err);
 
-	result = selection->run ? read_named_run(&loader, runs, profile, err)
-				: read_latest_run(&loader, runs, profile, err);
 	if (result == -EBADMSG) {
 		g_autofree char *last = g_ptr_array_steal_index(warnings, warnings->len - 1);
 

@@ -12,3 +12,10 @@
  */
 int profile_load(const char *const *paths, const struct selection *selection, GPtrArray *warnings,
 		 struct profile **profile, struct error *err);
+
+/* Likewise, of struct store_file, which it sorts. One in memory takes over at handover_ns. */
+int profile_load_files(GPtrArray *files, int64_t handover_ns, const struct selection *selection,
+		       GPtrArray *warnings, struct profile **profile, struct error *err);
+
+/* -ESRCH: place has nothing of the selection. */
+int fail_to_find(struct error *err, const struct selection *selection, const char *place);

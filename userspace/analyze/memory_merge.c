@@ -32,16 +32,6 @@ struct replay {
 	uint64_t marks_ns[GROWTH_MARKS];
 };
 
-static enum memory_kind kind_of(const struct record *record)
-{
-	return (record->metric - METRIC_MEMORY) / 2;
-}
-
-static bool is_given_back(const struct record *record)
-{
-	return (record->metric - METRIC_MEMORY) % 2;
-}
-
 /* Where records were dropped, more may be given back than was taken. */
 static void take_off(uint64_t *level, uint64_t bytes)
 {
@@ -60,9 +50,9 @@ static void find_peaks(struct replay *replay)
 		for (int pool = 0; !record && pool < POOL_COUNT; pool++)
 			take_off(&levels[pool], own[pool]);
 		if (record) {
-			enum memory_pool pool = pool_of(kind_of(record));
+			enum memory_pool pool = pool_of(kind_of_metric(record->metric));
 			void (*apply)(uint64_t *, uint64_t) =
-				is_given_back(record) ? take_off : add_to;
+				gives_back(record->metric) ? take_off : add_to;
 
 			apply(&levels[pool], record->weight);
 			apply(&own[pool], record->weight);
@@ -95,15 +85,17 @@ static void add_change(const struct replay *replay, struct keyed *holders,
 		       const struct change *change)
 {
 	const struct record *record = change->record;
-	struct holder *holder = keyed_get(holders, &(struct holder){ .thread = change->thread,
-								     .stack = record->stack,
-								     .kind = kind_of(record) });
+	struct holder *holder =
+		keyed_get(holders, &(struct holder){ .thread = change->thread,
+						     .stack = record->stack,
+						     .kind = kind_of_metric(record->metric) });
 	uint64_t end_ns = replay->ends_ns[change->process];
 	uint64_t peak_ns = replay->peak_ns[pool_of(holder->kind)];
 	struct memory_use *use = &holder->use;
 
-	add_to(is_given_back(record) ? &holder->given_back : &holder->taken, record->weight);
-	use->allocated_bytes = holder->taken;
+	add_to(gives_back(record->metric) ? &holder->given_back : &holder->taken, record->weight);
+	if (!gives_back(record->metric) && !is_held_metric(record->metric))
+		add_to(&use->allocated_bytes, record->weight);
 	use->live_bytes = holder->taken - MIN(holder->taken, holder->given_back);
 	if (change->time_ns <= peak_ns && peak_ns < end_ns)
 		use->peak_bytes = use->live_bytes;
@@ -229,8 +221,8 @@ static int compare_changes(const void *a, const void *b, void *members)
 
 	return COMPARE((uintptr_t)ranks[0], (uintptr_t)ranks[1]) ?:
 	       COMPARE(first->time_ns, second->time_ns) ?:
-	       COMPARE(!first->record || is_given_back(first->record),
-		       !second->record || is_given_back(second->record));
+	       COMPARE(!first->record || gives_back(first->record->metric),
+		       !second->record || gives_back(second->record->metric));
 }
 
 void merge_memory_records(const struct merged_node *merged)

@@ -58,6 +58,16 @@ static const void *keep_rows(struct merge *merge, GArray *rows)
 	return size ? memcpy(profile_allocate(merge->profile, size), rows->data, size) : NULL;
 }
 
+static void add_real_span(struct profile *profile, const struct node *node,
+			  const struct run_row *run)
+{
+	int64_t start_ns = node_real_time(node, run->start_ns);
+
+	if (start_ns && (!profile->start_ns || start_ns < profile->start_ns))
+		profile->start_ns = start_ns;
+	profile->end_ns = MAX(profile->end_ns, node_real_time(node, run->end_ns));
+}
+
 static void merge_run(struct merge *merge, const char *host)
 {
 	struct profile *profile = merge->profile;
@@ -74,6 +84,8 @@ static void merge_run(struct merge *merge, const char *host)
 		node->interruption = run->reason ?: "its recording did not finish";
 	g_ptr_array_add(profile->nodes, node);
 	profile->duration_ns = MAX(profile->duration_ns, node->duration_ns);
+	profile->resolution_ns = MAX(profile->resolution_ns, amount(run->resolution_ns));
+	add_real_span(profile, node, run);
 	profile->command = profile->command ?: run->command;
 	profile->is_attached |= run->is_attached > 0;
 	merge->node = node;
@@ -109,6 +121,7 @@ static void merge_process(struct merge *merge, const struct process_row *row, st
 		.name = known(merge, row->name),
 		.command = known(merge, row->command ?: row->name),
 		.pid = row->pid,
+		.end_ns = row->end_ns,
 		.lifetime_ns = time_between(MAX(row->start_ns, run->start_ns),
 					    row->end_ns > 0 ? row->end_ns : run->end_ns),
 	};
@@ -329,6 +342,18 @@ static void merge_device_use(struct merge *merge, const struct device_use_row *r
 	process->uses_mpi_or_gpu |= row->busy_ns > 0 || row->has_unseen_kernels > 0;
 }
 
+static void merge_allotments(struct merge *merge)
+{
+	const struct allotment_row *kept = keep_rows(merge, merge->rows->allotments);
+
+	for (guint i = 0; kept && i < merge->rows->allotments->len; i++) {
+		struct member *process = member_of(merge, kept[i].process);
+
+		if (process)
+			process->allotment = &kept[i];
+	}
+}
+
 void profile_merge(struct profile *profile, const struct node_rows *rows, const char *host,
 		   struct selector *selector)
 {
@@ -338,6 +363,7 @@ void profile_merge(struct profile *profile, const struct node_rows *rows, const 
 	merge_processes_and_threads(&merge);
 	merge_stacks(&merge);
 	merge_devices(&merge);
+	merge_allotments(&merge);
 	for (guint i = 0; i < rows->device_uses->len; i++)
 		merge_device_use(&merge,
 				 &g_array_index(rows->device_uses, struct device_use_row, i));

@@ -4,26 +4,18 @@
 
 #include "analyze/profile.h"
 #include "base/error.h"
-#include "store/schema.h"
+#include "store/table_reader.h"
 
 /* Arrays of the store's row structs, sorted by key. A NULL number is STORE_NONE, ids too. */
 struct node_rows {
 	GArray *run, *processes, *threads, *modules, *functions, *locations, *source_files;
 	GArray *source_lines, *gpu_operations, *stacks, *losses, *notes, *totals, *gaps;
 	GArray *anchors, *node, *users, *devices, *device_readings, *device_uses;
-	GArray *process_memory, *resident_sizes;
+	GArray *process_memory, *resident_sizes, *allotments;
 	GArray *memory_records; /* struct record, in no order */
 };
 
 /* The texts belong to profile. Release the rows even after a failure. */
-int node_rows_read(struct node_rows *rows, const char *path, struct profile *profile,
+int node_rows_read(struct node_rows *rows, sqlite3 *db, const char *path, struct profile *profile,
 		   struct error *err);
 void node_rows_release(struct node_rows *rows);
-
-#define NO_ROW (-1)
-
-/* The index of the first row whose first member is key, or NO_ROW. */
-gssize row_index(GArray *rows, int64_t key);
-
-/* That row, or NULL. */
-const void *row_find(GArray *rows, int64_t key);

@@ -4,7 +4,7 @@
 
 #include "analyze/application.h"
 #include "analyze/job.h"
-#include "base/text.h"
+#include "store/table_reader.h"
 
 struct world_entry {
 	const struct job *job;
@@ -47,7 +47,7 @@ struct profile *profile_new(void)
 		.rank_index = keyed_new(struct rank, world_size),
 		.job_index = keyed_new(struct job, serial),
 		.world_index = keyed_new(struct world_entry, label),
-		.texts = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL),
+		.texts = texts_new(),
 		.owned = g_ptr_array_new_with_free_func(g_free),
 	};
 	return profile;
@@ -80,22 +80,7 @@ void profile_free(struct profile *profile)
 
 const char *profile_text(struct profile *profile, const char *raw)
 {
-	if (!raw)
-		return NULL;
-
-	/* A printable text is its own printable form, so most need no conversion to be found. */
-	const char *kept = g_hash_table_lookup(profile->texts, raw);
-
-	if (kept)
-		return kept;
-
-	g_autofree char *printable = text_printable(raw);
-
-	kept = g_hash_table_lookup(profile->texts, printable);
-	if (kept)
-		return kept;
-	g_hash_table_add(profile->texts, printable);
-	return g_steal_pointer(&printable);
+	return texts_keep(profile->texts, raw);
 }
 
 void *profile_allocate(struct profile *profile, size_t size)

@@ -100,6 +100,8 @@ struct member {
 	uint64_t cpu_ns;
 	const struct resident_size_row *sizes; /* by time */
 	size_t size_count;
+	int64_t end_ns;			       /* by its node's clock, or STORE_NONE */
+	const struct allotment_row *allotment; /* may be NULL */
 	bool uses_mpi_or_gpu;
 	bool has_device_time, has_runtime_launches;
 };
@@ -219,7 +221,11 @@ struct note {
 struct profile {
 	const char *run, *command;
 	uint64_t duration_ns;
-	guint other_runs; /* in the same directories */
+	int64_t start_ns, end_ns;   /* real, over all nodes; 0 if not known */
+	int64_t since_ns, until_ns; /* as in the selection */
+	uint64_t resolution_ns;	    /* the coarsest to which a node's times were summed up */
+	bool is_history;	    /* the daemon's */
+	guint other_runs;	    /* in the same directories */
 	guint unread_stores;
 	bool is_attached;
 	bool is_partial;	 /* a selection left some of its processes out */
@@ -269,6 +275,17 @@ void profile_finish(struct profile *profile);
 
 /* Whether time in this MPI call is spent setting MPI up, rather than on another rank's work. */
 bool is_mpi_start_up(const struct frame *call);
+
+/* 0 if unknown. */
+static inline int64_t node_real_time(const struct node *node, int64_t monotonic_ns)
+{
+	int64_t real_ns;
+
+	if (node->epoch_ns == STORE_NONE || monotonic_ns == STORE_NONE ||
+	    __builtin_add_overflow(node->epoch_ns, monotonic_ns, &real_ns))
+		return 0;
+	return MAX(real_ns, 0);
+}
 
 static inline const struct rank *profile_rank_at(const struct profile *profile, guint index)
 {

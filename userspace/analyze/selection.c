@@ -4,6 +4,8 @@
 #include <string.h>
 
 #include "analyze/rank_list.h"
+#include "base/clock.h"
+#include "base/moment.h"
 
 #define MAX_CHOICES 8
 
@@ -184,4 +186,15 @@ int selector_check(struct selector *selector, const char *run, struct error *err
 	if (!result && selection->ranks)
 		result = check_ranks(selector, run, err);
 	return result;
+}
+
+char *selection_format_span(int64_t since_ns, int64_t until_ns)
+{
+	if (!since_ns && !until_ns)
+		return NULL;
+
+	g_autofree char *span =
+		moment_format_span(since_ns, until_ns ?: MAX(real_now_ns(), since_ns));
+
+	return g_strconcat(since_ns ? "from " : "until ", span, NULL);
 }

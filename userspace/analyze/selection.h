@@ -11,8 +11,9 @@
 /* NULL selects everything, but for run, where it selects the latest. */
 struct selection {
 	const char *run, *job, *world;
-	const char *user; /* a name or a uid */
-	GArray *ranks;	  /* of struct rank_range */
+	const char *user;	    /* a name or a uid */
+	GArray *ranks;		    /* of struct rank_range */
+	int64_t since_ns, until_ns; /* real; 0 if not given */
 };
 
 /* Applies a selection to the processes of one run, and remembers what it was offered. */
@@ -33,3 +34,6 @@ int selector_check(struct selector *selector, const char *run, struct error *err
 
 /* For g_free(): the distinct texts in order with commas between them, abridged if they are many. */
 char *list_choices(GPtrArray *texts);
+
+/* For g_free(): "from ... to ...", with the zone; NULL if neither time is given. */
+char *selection_format_span(int64_t since_ns, int64_t until_ns);

@@ -3,9 +3,7 @@
 
 #include "analyze/node_rows.h"
 #include "analyze/profile.h"
-
-/* The cause of a cut where a store lacks part of a stack, or has it in a loop. */
-#define CUT_NOT_STORED "not_stored"
+#include "store/causes.h"
 
 struct named_stack {
 	const struct path *path;

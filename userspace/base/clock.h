@@ -22,6 +22,12 @@ static inline uint64_t now_ns(void)
 	return clock_read_ns(CLOCK_MONOTONIC);
 }
 
+/* Since 1970. */
+static inline int64_t real_now_ns(void)
+{
+	return (int64_t)clock_read_ns(CLOCK_REALTIME);
+}
+
 /* The CPU time that a process has used, or 0 if there is no such process. */
 static inline uint64_t process_cpu_ns(pid_t pid)
 {

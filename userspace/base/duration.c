@@ -12,8 +12,19 @@
 static const struct {
 	const char *name;
 	double seconds;
-} units[] = { { "ms", 1e-3 }, { "s", 1 },    { "sec", 1 },  { "m", 60 },
-	      { "min", 60 },  { "h", 3600 }, { "d", 86400 } };
+} units[] = {
+	{ "ms", 1e-3 }, { "s", 1 },	  { "sec", 1 },	   { "second", 1 },    { "m", 60 },
+	{ "min", 60 },	{ "minute", 60 }, { "h", 3600 },   { "hr", 3600 },     { "hour", 3600 },
+	{ "d", 86400 }, { "day", 86400 }, { "w", 604800 }, { "week", 604800 },
+};
+
+static bool names_unit(const char *word, const char *name)
+{
+	size_t length = strlen(name);
+
+	return !g_ascii_strncasecmp(word, name, length) &&
+	       (!word[length] || (length > 2 && !g_ascii_strcasecmp(word + length, "s")));
+}
 
 /* Moves text past a number and its unit. Returns their seconds, or NAN. */
 static double take_part(const char **text, bool is_first)
@@ -30,7 +41,7 @@ static double take_part(const char **text, bool is_first)
 	if (is_first && !*g_strstrip(unit) && !**text)
 		return number;
 	for (size_t i = 0; i < G_N_ELEMENTS(units); i++)
-		if (!g_ascii_strcasecmp(g_strstrip(unit), units[i].name))
+		if (names_unit(g_strstrip(unit), units[i].name))
 			return number * units[i].seconds;
 	return NAN;
 }

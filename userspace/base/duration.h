@@ -1,4 +1,4 @@
-/* duration.h - lengths of time as users write them: 30, 30s, 500ms, 1.5m, 1h30m, 2d. */
+/* duration.h - lengths of time as users write them: 30, 30s, 500ms, 1.5m, 1h30m, 2 days. */
 #pragma once
 
 #include <stdbool.h>

@@ -29,3 +29,14 @@ void id_map_release(struct id_map *map)
 	g_free(map->slots);
 	*map = (struct id_map){ 0 };
 }
+
+void id_map_filter(struct id_map *map, bool (*is_kept)(uint32_t id, void *context), void *context)
+{
+	struct id_map kept = { 0 };
+
+	for (size_t i = 0; map->slots && i < (size_t)1 << map->bits; i++)
+		if (map->slots[i].id && is_kept(map->slots[i].id, context))
+			id_map_add(&kept, map->slots[i].key, map->slots[i].id);
+	id_map_release(map);
+	*map = kept;
+}

@@ -6,6 +6,7 @@
  */
 #pragma once
 
+#include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
 
@@ -23,6 +24,9 @@ struct id_map {
 
 void id_map_add(struct id_map *map, uint64_t new_key, uint32_t id);
 void id_map_release(struct id_map *map);
+
+/* Drops the entries whose ids is_kept refuses. */
+void id_map_filter(struct id_map *map, bool (*is_kept)(uint32_t id, void *context), void *context);
 
 /* The slot that holds key, or the empty one where it belongs. */
 static inline struct id_slot *id_map_slot(const struct id_map *map, uint64_t key)

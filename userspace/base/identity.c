@@ -65,6 +65,15 @@ int identity_of_caller(struct identity *identity, struct error *err)
 	return 0;
 }
 
+struct identity identity_of_user(uid_t uid)
+{
+	const struct passwd *user = getpwuid(uid);
+	struct identity identity = { .uid = uid, .gid = user ? user->pw_gid : NOBODY };
+
+	read_groups_of_user(&identity);
+	return identity;
+}
+
 void identity_release(struct identity *identity)
 {
 	g_clear_pointer(&identity->groups, g_free);

@@ -17,6 +17,10 @@ struct identity {
 int identity_of_caller(struct identity *identity, struct error *err);
 void identity_release(struct identity *identity);
 
+/* With the groups that the node's user database gives, or nobody's. */
+struct identity identity_of_user(uid_t uid);
+#define NOBODY 65534
+
 /* For g_free(), or NULL if the node knows no name for it. */
 char *identity_user_name(uid_t uid);
 

@@ -12,7 +12,6 @@
 #include "base/identity.h"
 #include "binary/protocol.h"
 
-#define NOBODY 65534
 /* libbfd holds all of a file's DWARF, which for a large C++ program is a gigabyte or more. */
 #define MEMORY_LIMIT (UINT64_C(4) << 30)
 

@@ -6,6 +6,8 @@
 int record_command(int argc, char **argv);
 int report_command(int argc, char **argv);
 int export_command(int argc, char **argv);
+int daemon_command(int argc, char **argv);
+int top_command(int argc, char **argv);
 int doctor_command(int argc, char **argv);
 
 /* record, for a job with that environment. NULL stands for the caller's. */

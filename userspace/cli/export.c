@@ -4,7 +4,7 @@
 #include "base/cleanup.h"
 #include "cli/commands.h"
 #include "cli/selection.h"
-#include "output/tree_formats.h"
+#include "output/pprof.h"
 
 static const struct format {
 	struct choice choice;
@@ -12,6 +12,7 @@ static const struct format {
 } formats[] = {
 	{ { "folded", "a line for each stack, in microseconds or bytes" }, folded_write },
 	{ { "svg", "a flame graph with zoom and search, for a browser" }, flame_graph_write },
+	{ { "pprof", "every metric, with job and rank as labels" }, pprof_write },
 };
 
 static const struct metric_choice {

@@ -101,3 +101,23 @@ void print_choices(struct choices choices)
 		printf("      %-16s %s\n", choice_at(choices, i)->name,
 		       choice_at(choices, i)->purpose);
 }
+
+/* pgrep and pidof separate them with white space. */
+bool parse_pids(const char *text, GArray *pids)
+{
+	g_auto(GStrv) items = g_strsplit_set(text, ", \n", -1);
+	size_t before = pids->len;
+	bool is_good = true;
+
+	for (char **item = items; *item && is_good; item++) {
+		guint64 pid;
+
+		if (**item &&
+		    (is_good = g_ascii_string_to_unsigned(*item, 10, 1, G_MAXINT32, &pid, NULL)))
+			g_array_append_vals(pids, &(pid_t){ pid }, 1);
+	}
+	if (is_good && pids->len > before)
+		return true;
+	complain("'%s' is no list of processes: give --pid their numbers, as in 4711,4712", text);
+	return false;
+}

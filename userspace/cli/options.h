@@ -2,6 +2,7 @@
 #pragma once
 
 #include <glib.h>
+#include <stdbool.h>
 #include <stddef.h>
 
 /* An option of the command's own, which takes a value. A list of them ends with a NULL name. */
@@ -35,3 +36,6 @@ struct choices {
 /* The row with that name. If there is none, or name is NULL, it complains and returns NULL. */
 const void *choose(struct choices choices, const char *name);
 void print_choices(struct choices choices);
+
+/* Appends the value of --pid to an array of pid_t, or complains. */
+bool parse_pids(const char *text, GArray *pids);

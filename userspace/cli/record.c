@@ -7,6 +7,7 @@
 #include <unistd.h>
 
 #include "base/cleanup.h"
+#include "base/clock.h"
 #include "base/descriptors.h"
 #include "cli/commands.h"
 #include "cli/record_options.h"
@@ -14,21 +15,13 @@
 #include "launch/job.h"
 #include "launch/link.h"
 #include "launch/relay.h"
-
-/* Sorts by time, so that readers can find the latest. */
-static char *new_run_id(void)
-{
-	g_autoptr(GDateTime) now = g_date_time_new_now_utc();
-	g_autofree char *time = g_date_time_format(now, "%Y%m%dT%H%M%S");
-
-	return g_strdup_printf("%s%03dZ-%04x", time, g_date_time_get_microsecond(now) / 1000,
-			       g_random_int_range(0, 0x10000));
-}
+#include "store/paths.h"
 
 static int open_link(struct link *link, const struct record_options *options,
 		     const struct identity *user, const char *agent_address, struct error *err)
 {
-	g_autofree char *run = new_run_id();
+	g_autofree char *suffix = g_strdup_printf("%04x", g_random_int_range(0, 0x10000));
+	g_autofree char *run = store_run_id(real_now_ns(), suffix);
 	struct collector_options collector = {
 		.directory = options->directory,
 		.run = run,
@@ -40,6 +33,8 @@ static int open_link(struct link *link, const struct record_options *options,
 		.duration_ns = options->duration_ns,
 		.frequency_hz = options->frequency_hz,
 		.has_memory = options->has_memory,
+		.has_lines = true,
+		.has_probes = true,
 		.heap_interval = options->heap_interval,
 	};
 

@@ -7,6 +7,7 @@
 #include "analyze/rank_list.h"
 #include "base/duration.h"
 #include "base/size.h"
+#include "cli/options.h"
 #include "launch/job.h"
 #include "memory_events.h"
 
@@ -86,26 +87,6 @@ static bool parse_ranks(const char *text, GArray **ranks)
 	if (!rank_list_parse(text, ranks, &err))
 		return true;
 	complain("%s", err.text);
-	return false;
-}
-
-/* pgrep and pidof separate them with white space. */
-static bool parse_pids(const char *text, GArray *pids)
-{
-	g_auto(GStrv) items = g_strsplit_set(text, ", \n", -1);
-	size_t before = pids->len;
-	bool is_good = true;
-
-	for (char **item = items; *item && is_good; item++) {
-		guint64 pid;
-
-		if (**item &&
-		    (is_good = g_ascii_string_to_unsigned(*item, 10, 1, INT32_MAX, &pid, NULL)))
-			g_array_append_vals(pids, &(pid_t){ pid }, 1);
-	}
-	if (is_good && pids->len > before)
-		return true;
-	complain("'%s' is no list of processes: give --pid their numbers, as in 4711,4712", text);
 	return false;
 }
 

@@ -5,8 +5,11 @@
 
 #include "analyze/load.h"
 #include "analyze/rank_list.h"
+#include "base/moment.h"
 #include "base/progress.h"
 #include "cli/commands.h"
+#include "daemon/lookup.h"
+#include "output/headline.h"
 #include "output/summary.h"
 
 static const char shared_help[] =
@@ -19,20 +22,55 @@ static const char shared_help[] =
 	"  --world ID         only this launch of an MPI program (see --table ranks)\n"
 	"  --job ID           only this batch job (see --table jobs)\n"
 	"  --user NAME        only this user's jobs and processes; a uid will do\n"
+	"  --since TIME       only from then on: 03:00, '2026-12-24 03:00', '2h ago', ISO 8601\n"
+	"  --until TIME       only until then\n"
 	"\n"
 	"DIR is a directory that 'rankflame record' wrote, or one store in it. Several are read\n"
-	"together, as when each node recorded to a disk of its own.\n";
+	"together, as when each node recorded to a disk of its own. Without a DIR, --job, --user,\n"
+	"--since and --until read the daemon's history: the spool and this node's daemon, as "
+	"named\n"
+	"in /etc/rankflame.conf or in the file that --config names.\n";
+
+static bool read_time(const char *option, const char *text, GDateTime *now, int64_t after_ns,
+		      int64_t *time_ns)
+{
+	if (!text || moment_parse(text, now, after_ns, time_ns))
+		return true;
+	complain("--%s cannot be '%s': write a time like 03:00, '2026-12-24 03:00', 'last Tuesday "
+		 "3am', '2h ago' or 2026-12-24T03:00:00+01:00",
+		 option, text);
+	return false;
+}
+
+static bool read_span(struct selection *selection, const char *since, const char *until)
+{
+	g_autoptr(GDateTime) now = since || until ? g_date_time_new_now_local() : NULL;
+
+	if (!read_time("since", since, now, 0, &selection->since_ns) ||
+	    !read_time("until", until, now, selection->since_ns, &selection->until_ns))
+		return false;
+	if (!until || selection->since_ns < selection->until_ns)
+		return true;
+
+	g_autofree char *span = selection_format_span(selection->since_ns, selection->until_ns);
+
+	complain("the span %s ends before it begins: swap --since and --until", span);
+	return false;
+}
 
 static int finish_parsing(struct reading *reading, const char *ranks, const char *command)
 {
+	const struct selection *selection = &reading->selection;
 	struct error err;
 
 	if (ranks && rank_list_parse(ranks, &reading->selection.ranks, &err)) {
 		complain("%s", err.text);
 		return EXIT_USAGE;
 	}
-	if (!*reading->paths) {
-		complain("%s needs a recording: name the directory that 'rankflame record' wrote",
+	if (!*reading->paths && !selection->job && !selection->user && !selection->since_ns &&
+	    !selection->until_ns) {
+		complain("%s needs a recording: name the directory that 'rankflame record' wrote, "
+			 "or ask the daemon with --job or --since",
 			 command);
 		return EXIT_USAGE;
 	}
@@ -42,7 +80,7 @@ static int finish_parsing(struct reading *reading, const char *ranks, const char
 int reading_parse(struct reading *reading, int argc, char **argv, const struct own_option *own,
 		  void (*print_help)(void))
 {
-	const char *ranks = NULL;
+	const char *ranks = NULL, *since = NULL, *until = NULL;
 	const struct own_option shared[] = {
 		{ "output", &reading->output },
 		{ "ranks", &ranks },
@@ -50,6 +88,9 @@ int reading_parse(struct reading *reading, int argc, char **argv, const struct o
 		{ "world", &reading->selection.world },
 		{ "job", &reading->selection.job },
 		{ "user", &reading->selection.user },
+		{ "since", &since },
+		{ "until", &until },
+		{ "config", &reading->config },
 		{ NULL, NULL },
 	};
 	char **paths;
@@ -64,7 +105,9 @@ int reading_parse(struct reading *reading, int argc, char **argv, const struct o
 	if (status != OPTIONS_CONTINUE)
 		return status;
 	reading->paths = (const char *const *)paths;
-	return finish_parsing(reading, ranks, argv[0]);
+	return read_span(&reading->selection, since, until)
+		       ? finish_parsing(reading, ranks, argv[0])
+		       : EXIT_USAGE;
 }
 
 void reading_release(struct reading *reading)
@@ -80,7 +123,10 @@ struct profile *reading_load(const struct reading *reading)
 
 	progress_listen(progress_show);
 
-	int result = profile_load(reading->paths, &reading->selection, warnings, &profile, &err);
+	int result = *reading->paths ? profile_load(reading->paths, &reading->selection, warnings,
+						    &profile, &err)
+				     : lookup_load(reading->config, &reading->selection, warnings,
+						   &profile, &err);
 
 	progress_clear();
 	for (guint i = 0; i < warnings->len; i++)
@@ -95,7 +141,10 @@ struct profile *reading_load(const struct reading *reading)
 void reading_remark(const struct profile *profile, enum need need)
 {
 	g_autofree char *others = summary_other_runs(profile);
+	g_autofree char *span = headline_span(profile);
 
+	if (span)
+		complain("%s", span);
 	if (others)
 		complain("this is %s", others);
 	if (need == NEEDS_SAMPLES && !profile->samples)

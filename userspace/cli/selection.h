@@ -8,7 +8,7 @@
 
 struct reading {
 	struct selection selection;
-	const char *output;
+	const char *output, *config;
 	const char *const *paths;
 };
 

@@ -12,6 +12,7 @@
 #define ANCESTORS_MAX 64
 #define CGROUP_SEARCH_NS (250 * NS_PER_MS)
 #define JOB_SEARCH_NS NS_PER_S
+#define ENDLESS_SEARCH_NS (1500 * NS_PER_MS)
 /* A search may take this share of a CPU, however large the cgroup's tree. */
 #define SEARCH_SHARE 100
 
@@ -164,7 +165,7 @@ struct source *attach_source_open(struct recording *recording, const struct scop
 	source->roles_above = g_hash_table_new_full(NULL, NULL, NULL, (GDestroyNotify)role_unref);
 	/* Only these two can be entered by being moved, which no event tells of. */
 	if (scope->kind == SCOPE_CGROUP)
-		source->pause_ns = CGROUP_SEARCH_NS;
+		source->pause_ns = recording->is_endless ? ENDLESS_SEARCH_NS : CGROUP_SEARCH_NS;
 	else if (scope->kind == SCOPE_JOB)
 		source->pause_ns = JOB_SEARCH_NS;
 	return &source->source;

@@ -6,6 +6,7 @@
 
 #include "agent_channel.h"
 #include "base/cleanup.h"
+#include "base/clock.h"
 #include "base/descriptors.h"
 
 #define LINES_NICENESS 5
@@ -60,6 +61,7 @@ struct binaries *binaries_new(struct store_writer *store, struct catalog *catalo
 	binaries->pool = pool;
 	binaries->user = user;
 	binaries->by_id = g_hash_table_new(hash_file_id, file_ids_equal);
+	binaries->replaced = g_hash_table_new(NULL, NULL);
 	binaries->anonymous = binary_ref(binary_new(binaries, g_strdup("[anonymous]")));
 	binaries->anonymous->no_table = STACK_ANONYMOUS_CODE;
 	binaries->wake_fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
@@ -80,6 +82,7 @@ void binaries_free(struct binaries *binaries)
 	binary_unref(binaries->anonymous);
 	g_list_free_full(g_hash_table_get_values(binaries->by_id), (GDestroyNotify)binary_free);
 	g_hash_table_unref(binaries->by_id);
+	g_hash_table_unref(binaries->replaced);
 	close_fd(&binaries->wake_fd);
 	g_free(binaries);
 }
@@ -93,12 +96,38 @@ void binaries_collect(struct binaries *binaries)
 		lane_finish_tasks(binaries->lanes[i]);
 }
 
+static bool keep_location(uint32_t id, void *rows)
+{
+	row_cache_keep(rows, TABLE_LOCATIONS, id);
+	return true;
+}
+
+static gboolean keep_or_free(void *key G_GNUC_UNUSED, void *value, void *rows)
+{
+	struct binary *binary = value;
+
+	if (!binary->references) {
+		binary_free(binary);
+		return true;
+	}
+	row_cache_keep(rows, TABLE_MODULES, binary->module);
+	id_map_filter(&binary->locations, keep_location, rows);
+	return false;
+}
+
+void binaries_sweep(struct binaries *binaries, struct row_cache *rows)
+{
+	g_hash_table_foreach_remove(binaries->by_id, keep_or_free, rows);
+	keep_or_free(NULL, binaries->anonymous, rows);
+	g_hash_table_foreach_remove(binaries->replaced, keep_or_free, rows);
+}
+
 uint64_t binaries_worker_cpu_ns(const struct binaries *binaries)
 {
 	uint64_t sum_ns = 0;
 
 	for (int i = 0; i < LANE_COUNT; i++)
-		sum_ns += lane_cpu_ns(binaries->lanes[i]);
+		sum_ns += process_cpu_ns(lane_worker_pid(binaries->lanes[i]));
 	return sum_ns;
 }
 
@@ -127,6 +156,8 @@ static struct binary *add_binary(struct binaries *binaries, const struct mapping
 	g_hash_table_replace(binaries->by_id, &binary->id, binary);
 	if (outdated && !outdated->references)
 		binary_free(outdated);
+	else if (outdated)
+		g_hash_table_add(binaries->replaced, outdated);
 	return binary;
 }
 
@@ -291,6 +322,7 @@ void binary_unref(struct binary *binary)
 			return;
 		g_hash_table_remove(by_id, &binary->id);
 	}
+	g_hash_table_remove(binary->owner->replaced, binary);
 	binary_free(binary);
 }
 

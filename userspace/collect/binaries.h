@@ -56,12 +56,14 @@ struct binaries {
 	struct unwind_pool *pool;
 	const struct identity *user;
 	GHashTable *by_id;
+	GHashTable *replaced; /* a set: still mapped, though their ids now name other files */
 	struct binary *anonymous;
 	struct lane *lanes[LANE_COUNT];
 	int wake_fd;		  /* readable when a table has arrived */
 	uint64_t tables_settled;  /* a count, to tell that there is news */
 	GQueue unnamed, unplaced; /* binaries with such offsets; each holds a reference */
 	uint32_t last_file_id;
+	bool skips_lines;
 };
 
 /* Files are opened as their event's owner, or else as user. Both must outlive the binaries. */
@@ -71,6 +73,9 @@ void binaries_free(struct binaries *binaries);
 
 /* Takes in what the workers have finished. */
 void binaries_collect(struct binaries *binaries);
+
+/* Forgets the binaries that nothing refers to, and keeps the rows of the others from the sweep. */
+void binaries_sweep(struct binaries *binaries, struct row_cache *rows);
 
 /* The CPU time of the workers that run now, which stands still while they wait for a file. */
 uint64_t binaries_worker_cpu_ns(const struct binaries *binaries);

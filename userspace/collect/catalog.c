@@ -44,6 +44,39 @@ void catalog_free(struct catalog *catalog)
 	g_free(catalog);
 }
 
+struct kept_table {
+	const struct row_cache *rows;
+	enum table_id table;
+};
+
+static bool is_kept(uint32_t id, void *context)
+{
+	const struct kept_table *kept = context;
+
+	return row_cache_find(kept->rows, kept->table, id);
+}
+
+static gboolean is_gone(void *key G_GNUC_UNUSED, void *id, void *context)
+{
+	return !is_kept(GPOINTER_TO_UINT(id), context);
+}
+
+void catalog_sweep(struct catalog *catalog, const struct row_cache *rows)
+{
+	struct kept_table locations = { rows, TABLE_LOCATIONS }, stacks = { rows, TABLE_STACKS };
+
+	g_hash_table_foreach_remove(catalog->modules, is_gone,
+				    &(struct kept_table){ rows, TABLE_MODULES });
+	g_hash_table_foreach_remove(catalog->functions, is_gone,
+				    &(struct kept_table){ rows, TABLE_FUNCTIONS });
+	g_hash_table_foreach_remove(catalog->source_files, is_gone,
+				    &(struct kept_table){ rows, TABLE_SOURCE_FILES });
+	g_hash_table_foreach_remove(catalog->gpu_locations, is_gone, &locations);
+	id_map_filter(&catalog->locations_by_function, is_kept, &locations);
+	id_map_filter(&catalog->roots, is_kept, &stacks);
+	id_map_filter(&catalog->callees, is_kept, &stacks);
+}
+
 /* Takes key. Returns true if it is new, and then its id is the one after *last. */
 static bool intern(GHashTable *index, char *key, uint32_t *last, uint32_t *id)
 {

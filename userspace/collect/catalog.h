@@ -4,13 +4,16 @@
 #include <stdbool.h>
 #include <stdint.h>
 
+#include "history/row_cache.h"
 #include "stack.h"
-#include "store/writer.h"
 
 struct catalog;
 
 struct catalog *catalog_new(struct store_writer *store);
 void catalog_free(struct catalog *catalog);
+
+/* Forgets the ids whose rows have been swept away. */
+void catalog_sweep(struct catalog *catalog, const struct row_cache *rows);
 
 /* An id for a module whose row the caller puts. */
 uint32_t catalog_new_module(struct catalog *catalog);

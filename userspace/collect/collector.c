@@ -44,6 +44,12 @@ static void raise_limit(int resource, rlim_t wanted)
 	setrlimit(resource, &limit);
 }
 
+void collector_raise_limits(void)
+{
+	raise_limit(RLIMIT_NOFILE, DESCRIPTORS_WANTED);
+	raise_limit(RLIMIT_MEMLOCK, RLIM_INFINITY);
+}
+
 /* Nothing aimed at the job, or at its terminal, is to end the recording. */
 static void leave_the_job(void)
 {
@@ -52,8 +58,7 @@ static void leave_the_job(void)
 	setsid();
 	prctl(PR_SET_NAME, "rf-collector");
 	descriptors_keep_only(&control, 1);
-	raise_limit(RLIMIT_NOFILE, DESCRIPTORS_WANTED);
-	raise_limit(RLIMIT_MEMLOCK, RLIM_INFINITY);
+	collector_raise_limits();
 	signal(SIGTERM, note_termination);
 	sigfillset(&blocked);
 	sigdelset(&blocked, SIGTERM);

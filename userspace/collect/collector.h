@@ -14,9 +14,14 @@ struct collector_options {
 	const GArray *ranks;  /* a rank list, or NULL for every process */
 	uint64_t duration_ns; /* 0 for no limit */
 	unsigned int frequency_hz;
-	bool has_memory;
+	bool has_memory, spares_system_calls, has_lines, has_probes;
 	uint64_t heap_interval; /* 0 without --heap */
+	struct store_writer
+		*windows; /* for an endless recording, which has no directory; else NULL */
 };
+
+/* Raises the limits on descriptors and locked memory as far as a collector may need. */
+void collector_raise_limits(void);
 
 /* Becomes the collector: for a child that has just been forked. control is as in control.h. */
 __attribute__((noreturn)) void collector_run(const struct collector_options *options, int control);

@@ -232,6 +232,11 @@ static void account(struct source *base)
 	device_uses_account(source->uses, false);
 }
 
+static void restate(struct source *base, uint64_t time_ns G_GNUC_UNUSED)
+{
+	device_uses_restate(((struct device_source *)base)->uses);
+}
+
 static void note_what_is_missing(struct device_source *source)
 {
 	for (size_t i = 0; i < source->gpus->len; i++) {
@@ -300,6 +305,7 @@ struct source *device_source_open(const struct source_parts *parts)
 			    .drain = drain,
 			    .publish = publish,
 			    .account = account,
+			    .restate = restate,
 			    .stop = stop,
 			    .close = close_source },
 		.recording = recording,

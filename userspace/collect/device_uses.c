@@ -9,6 +9,7 @@
 struct use {
 	struct gpu_share share;
 	struct device_use_row row; /* as stored; without a process until then */
+	int64_t earlier_busy_ns;   /* in earlier windows */
 	uint32_t device;
 };
 
@@ -80,11 +81,17 @@ static void store_use(struct recording *recording, const struct process *process
 	struct device_use_row row = {
 		.device = use->device,
 		.process = process->id,
-		.busy_ns = use->share.busy_ns,
+		.busy_ns = use->share.busy_ns < 0
+				   ? STORE_NONE
+				   : MAX(use->share.busy_ns - use->earlier_busy_ns, 0),
 		.peak_memory_bytes = use->share.peak_memory_bytes,
 		.has_unseen_kernels = unseen_work(process, &use->share) != 0,
 	};
+	struct device_busy_row step = { row.device, row.process, (int64_t)now_ns(),
+					MAX(row.busy_ns, 0) - MAX(use->row.busy_ns, 0) };
 
+	if (step.busy_ns > 0)
+		store_put_device_busy(recording->store, &step);
 	if (memcmp(&row, &use->row, sizeof(row)) != 0)
 		store_put_device_use(recording->store, &row);
 	use->row = row;
@@ -96,10 +103,10 @@ static void conclude(struct recording *recording, const struct process *process,
 {
 	for (size_t i = 0; i < G_N_ELEMENTS(ways_to_see); i++)
 		if (unseen_work(process, share) & ways_to_see[i].work)
-			recording_note(recording, "%s", ways_to_see[i].note);
+			recording_note_of(recording, process, "%s", ways_to_see[i].note);
 	if (process->forget_ns && share->was_busy && share->busy_ns != NOT_MEASURED)
-		recording_note(
-			recording,
+		recording_note_of(
+			recording, process,
 			"A process's busy time on a GPU is polled, about five times a second, "
 			"and lacks what came between the last poll and its end.");
 }
@@ -124,4 +131,20 @@ void device_uses_account(struct device_uses *uses, bool is_last)
 		if (is_over)
 			g_hash_table_remove(uses->by_process, GUINT_TO_POINTER(process->id));
 	}
+}
+
+static void begin_again(void *process G_GNUC_UNUSED, void *all, void *unused G_GNUC_UNUSED)
+{
+	for (guint i = 0; i < ((GArray *)all)->len; i++) {
+		struct use *use = &g_array_index((GArray *)all, struct use, i);
+
+		use->earlier_busy_ns += MAX(use->row.busy_ns, 0);
+		use->row = (struct device_use_row){ 0 };
+	}
+}
+
+void device_uses_restate(struct device_uses *uses)
+{
+	g_hash_table_foreach(uses->by_process, begin_again, NULL);
+	device_uses_account(uses, false);
 }

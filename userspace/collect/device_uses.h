@@ -15,3 +15,6 @@ void device_uses_set(struct device_uses *uses, const struct process *process, ui
 
 /* Stores what has changed, and concludes for the processes that are about to be forgotten. */
 void device_uses_account(struct device_uses *uses, bool is_last);
+
+/* For a new window, in which busy times count from zero. */
+void device_uses_restate(struct device_uses *uses);

@@ -13,6 +13,7 @@
 #include "collect/kernel_module.h"
 
 #define UPDATE_NS (250 * NS_PER_MS)
+#define ENDLESS_UPDATE_NS (2 * NS_PER_S)
 
 struct driver_source {
 	struct source source;
@@ -267,7 +268,8 @@ static void update_if_due(struct source *base)
 	driver_probes_update(source->probes);
 	hold_module_for_i915(source);
 	g_hash_table_remove_all(source->devices);
-	source->update_ns = now_ns() + UPDATE_NS;
+	source->update_ns =
+		now_ns() + (source->recording->is_endless ? ENDLESS_UPDATE_NS : UPDATE_NS);
 }
 
 static void account(struct source *base)

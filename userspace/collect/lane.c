@@ -93,7 +93,7 @@ void lane_cancel(struct lane *lane)
 	worker_cancel(lane->worker);
 }
 
-uint64_t lane_cpu_ns(const struct lane *lane)
+pid_t lane_worker_pid(const struct lane *lane)
 {
-	return process_cpu_ns(worker_pid(lane->worker));
+	return worker_pid(lane->worker);
 }

@@ -30,5 +30,5 @@ unsigned int lane_task_count(const struct lane *lane);
 /* From now on every call to the worker fails at once. */
 void lane_cancel(struct lane *lane);
 
-/* The CPU time of its present worker. */
-uint64_t lane_cpu_ns(const struct lane *lane);
+/* Of its present worker, or 0. */
+pid_t lane_worker_pid(const struct lane *lane);

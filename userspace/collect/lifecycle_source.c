@@ -45,6 +45,7 @@ static void handle_exec(struct processes *processes, const struct exec_event *ev
 			     .path = path,
 			     .arguments = arguments,
 			     .arguments_were_cut = event->arguments_were_cut,
+			     .is_privileged = event->is_privileged,
 			     .environment = environment };
 	struct process *process = process_followed(processes, exec.pid);
 

@@ -12,6 +12,8 @@
 #define ROUND_MIN_NS NS_PER_MS
 #define ROUND_MAX_NS (100 * NS_PER_MS)
 #define COMMIT_NS NS_PER_S
+/* Each of its rounds commits what the one before took in, which is then under 2 s old. */
+#define ENDLESS_ROUND_NS (950 * NS_PER_MS)
 
 struct loop {
 	struct recording *recording;
@@ -59,7 +61,7 @@ void loop_wait(struct loop *loop, int other_fd, uint64_t deadline_ns)
 {
 	struct pollfd fds[SOURCES_MAX + 2] = { { other_fd, POLLIN, 0 },
 					       { loop->recording->binaries->wake_fd, POLLIN, 0 } };
-	uint64_t patience_ns = ROUND_MAX_NS;
+	uint64_t patience_ns = loop->recording->is_endless ? ENDLESS_ROUND_NS : ROUND_MAX_NS;
 
 	for (size_t i = 0; i < loop->source_count; i++) {
 		const struct source *source = loop->sources[i];
@@ -68,6 +70,8 @@ void loop_wait(struct loop *loop, int other_fd, uint64_t deadline_ns)
 		if (source->patience_ns)
 			patience_ns = MIN(patience_ns, source->patience_ns);
 	}
+	if (loop->recording->is_endless)
+		deadline_ns = MIN(deadline_ns, loop->commit_ns + ENDLESS_ROUND_NS);
 	/* A burst of events is taken in batches. */
 	poll_until(fds, 1, loop->round_ns + ROUND_MIN_NS);
 	poll_until(fds, loop->source_count + 2, MIN(loop->round_ns + patience_ns, deadline_ns));
@@ -93,7 +97,8 @@ static void commit_if_due(struct loop *loop)
 {
 	uint64_t time_ns = now_ns();
 
-	if (time_ns - loop->commit_ns < COMMIT_NS)
+	if (time_ns - loop->commit_ns <
+	    (loop->recording->is_endless ? ENDLESS_ROUND_NS : COMMIT_NS))
 		return;
 	loop->commit_ns = time_ns;
 	account(loop, false);
@@ -122,6 +127,22 @@ void loop_round(struct loop *loop)
 			loop->sources[i]->publish(loop->sources[i]);
 	memory_books_settle(recording->memory, false);
 	naming_ask_for_symbols(recording->binaries);
+}
+
+uint64_t loop_end_window(struct loop *loop)
+{
+	account(loop, false);
+	return now_ns();
+}
+
+void loop_begin_window(struct loop *loop, uint64_t time_ns)
+{
+	processes_restate(loop->recording->processes);
+	recording_restate(loop->recording);
+	memory_books_restate(loop->recording->memory, time_ns);
+	for (size_t i = 0; i < loop->source_count; i++)
+		if (loop->sources[i]->restate)
+			loop->sources[i]->restate(loop->sources[i], time_ns);
 }
 
 void loop_stop(struct loop *loop)

@@ -17,6 +17,11 @@ void loop_add_source(struct loop *loop, struct source *source);
 void loop_wait(struct loop *loop, int other_fd, uint64_t deadline_ns);
 void loop_round(struct loop *loop);
 
+/* Between these two, and with no round, the store turns to a new window. The first gives its time.
+ */
+uint64_t loop_end_window(struct loop *loop);
+void loop_begin_window(struct loop *loop, uint64_t time_ns);
+
 /* Tells the sources that the next round is the last. */
 void loop_stop(struct loop *loop);
 

@@ -252,6 +252,16 @@ void memory_books_settle(struct memory_books *books, bool is_commit)
 	g_hash_table_foreach_remove(books->books, flush_book, GINT_TO_POINTER(is_commit));
 }
 
+static void restate_book(void *key G_GNUC_UNUSED, void *book, void *time_ns)
+{
+	ledger_restate(((struct book *)book)->ledger, *(const uint64_t *)time_ns);
+}
+
+void memory_books_restate(struct memory_books *books, uint64_t time_ns)
+{
+	g_hash_table_foreach(books->books, restate_book, &time_ns);
+}
+
 struct memory_books *memory_books_new(struct recording *recording)
 {
 	struct memory_books *books = g_new(struct memory_books, 1);

@@ -26,3 +26,6 @@ void memory_books_enter_event(struct memory_books *books, const struct stack_eve
 
 /* After each round. With is_commit, all that is known goes to the store. */
 void memory_books_settle(struct memory_books *books, bool is_commit);
+
+/* For a new window, straight after the old one's last commit. */
+void memory_books_restate(struct memory_books *books, uint64_t time_ns);

@@ -27,7 +27,7 @@ struct memory_source {
 	struct resident_sizes *sizes;
 	GArray *counters; /* a descriptor for each timer */
 	uint64_t lost_seen;
-	bool has_polled, is_stopped;
+	bool has_polled, is_stopped, sees_mappings;
 };
 
 static void on_event(void *context, const struct stack_event *event)
@@ -35,7 +35,10 @@ static void on_event(void *context, const struct stack_event *event)
 	struct memory_source *source = context;
 
 	resident_sizes_add_event(source->sizes, event->process, event->time_ns, event->detail);
-	memory_books_enter_event(source->recording->memory, event, MEMORY_MAPPED);
+	/* Pages that are never seen to be given back would pile up. The rest ends GPU buffers. */
+	if (source->sees_mappings ||
+	    ((const struct memory_event *)event->detail)->action != MEMORY_TOUCH)
+		memory_books_enter_event(source->recording->memory, event, MEMORY_MAPPED);
 }
 
 static int open_counter(const struct memory_source *source, int cpu)
@@ -123,6 +126,11 @@ static void account(struct source *base)
 			     growth(&source->lost_seen, lost));
 }
 
+static void restate(struct source *base, uint64_t time_ns)
+{
+	resident_sizes_restate(((struct memory_source *)base)->sizes, time_ns);
+}
+
 static void let_go(struct memory_source *source)
 {
 	source->is_stopped = true;
@@ -163,8 +171,11 @@ static int load(struct memory_source *source, const struct sampler *sampler, boo
 		if (bpf_program__type(program) == BPF_PROG_TYPE_TRACING)
 			bpf_program__set_autoload(program, has_trampolines);
 	}
-	bpf_program__set_autoload(bpf->progs.enter_any_call, !has_trampolines);
-	bpf_program__set_autoload(bpf->progs.leave_any_call, !has_trampolines);
+	source->sees_mappings = has_trampolines || !recording->spares_system_calls;
+	bpf_program__set_autoload(bpf->progs.enter_any_call,
+				  source->sees_mappings && !has_trampolines);
+	bpf_program__set_autoload(bpf->progs.leave_any_call,
+				  source->sees_mappings && !has_trampolines);
 	bpf->rodata->has_heap_probes = recording->is_attached && recording->heap_interval;
 	if (!bpf->rodata->has_heap_probes)
 		bpf_map__set_max_entries(bpf->maps.allocator_calls, 1);
@@ -186,7 +197,12 @@ static int load_cheapest(struct memory_source *source, const struct sampler *sam
 
 	int code = load(source, sampler, false);
 
-	if (!code)
+	if (!code && !source->sees_mappings)
+		recording_note(
+			source->recording,
+			"Memory has sizes and peaks but no call stacks, since on this kernel those "
+			"would slow every system call: memory_on_all_calls = on allows it.");
+	else if (!code)
 		recording_note(source->recording, MEMORY_COST_NOTE
 			       "at the system-call tracepoints, since this kernel refuses fentry "
 			       "programs. That adds about 0.2 µs to every system call of the node; "
@@ -209,6 +225,7 @@ struct source *memory_source_open(const struct source_parts *parts)
 			    .drain = drain,
 			    .publish = publish,
 			    .account = account,
+			    .restate = restate,
 			    .stop = stop,
 			    .close = close_source },
 		.recording = recording,

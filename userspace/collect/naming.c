@@ -50,7 +50,7 @@ uint32_t binary_location(struct binary *binary, uint64_t file_offset)
 	} else {
 		location = catalog_new_location(binaries->catalog, binary->module, file_offset, 0);
 		enlist(&binaries->unnamed, binary, binary->unnamed, file_offset);
-		if (!binary->has_no_lines)
+		if (!binary->has_no_lines && !binaries->skips_lines)
 			enlist(&binaries->unplaced, binary, binary->unplaced, file_offset);
 	}
 	id_map_add(&binary->locations, file_offset, location);
@@ -158,7 +158,10 @@ static void finish_lines(struct task *task)
 		g_autofree char *note = g_strdup_printf("Source lines of %s are missing: %s.",
 							binary->path, naming->err.text);
 
-		store_put_note(binary->owner->store, &(struct note_row){ note });
+		store_put_note(binary->owner->store,
+			       &(struct note_row){ note,
+						   binary->file.owner ? binary->file.owner->uid : 0,
+						   NULL });
 	}
 	binary->has_no_lines |= naming->result != 0;
 	naming_task_free(naming);

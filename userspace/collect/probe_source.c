@@ -92,8 +92,8 @@ static void give_up(struct probe_source *source, struct image *image,
 		    const struct probed_file *library, const char *why)
 {
 	image->is_given_up = true;
-	recording_note(source->recording, UNSEEN ", since %s could not be probed: %s.",
-		       library->binary->path, why);
+	recording_note_of(source->recording, process_find(source->recording->processes, image->pid),
+			  UNSEEN ", since %s could not be probed: %s.", library->binary->path, why);
 }
 
 static void take_answer(struct probe_source *source, const struct uprobe_request *answer)
@@ -190,8 +190,8 @@ static void look_at_mappings(struct probe_source *source, struct image *image,
 	}
 	if (image->probed && !image->must_not_be_probed && code_translator_in(space)) {
 		image->must_not_be_probed = image->is_given_up = true;
-		recording_note(
-			source->recording,
+		recording_note_of(
+			source->recording, process_find(source->recording->processes, image->pid),
 			"Any kernel launches of a process under %s are unseen, since a probe "
 			"would end it.",
 			code_translator_in(space));
@@ -279,12 +279,13 @@ static void say_what_was_missed(struct probe_source *source, const struct image 
 	if (!image->has_driver || image->is_given_up)
 		return;
 	if (!image->probed)
-		recording_note(source->recording,
-			       "A process has an OpenCL driver but no libOpenCL.so to probe. Any "
-			       "launches that it makes straight to the driver are unseen.");
+		recording_note_of(
+			source->recording, process_find(source->recording->processes, image->pid),
+			"A process has an OpenCL driver but no libOpenCL.so to probe. Any "
+			"launches that it makes straight to the driver are unseen.");
 	else if (image->libraries_unplaced)
-		recording_note(
-			source->recording,
+		recording_note_of(
+			source->recording, process_find(source->recording->processes, image->pid),
 			"A process that had loaded OpenCL, or the recording, ended before "
 			"the probes were in place, so any launches of that process are unseen.");
 }
@@ -366,9 +367,10 @@ static void check_probes(struct probe_source *source, struct image *image)
 	/* The kernel knows a process's memory by that thread. Once may be just an exit. */
 	image->had_no_main_thread = has_no_main_thread(image->pid);
 	if (image->had_no_main_thread && had_no_main_thread)
-		recording_note(source->recording,
-			       "The main thread of a process ended before its others, after which "
-			       "the kernel may drop its probes, and its launches go unseen.");
+		recording_note_of(
+			source->recording, process_find(source->recording->processes, image->pid),
+			"The main thread of a process ended before its others, after which "
+			"the kernel may drop its probes, and its launches go unseen.");
 
 	/* If it were mapped again, the breakpoints would fall into the middle of its new code. */
 	for (guint i = 0; i < image->probed->len && !image->must_not_be_probed; i++) {

@@ -43,6 +43,9 @@ struct recording {
 	GPtrArray *owners;
 	struct stack_listener listeners[EVENT_KIND_COUNT];
 	bool is_attached, has_memory;
+	bool spares_system_calls; /* rather than slow them all, it leaves mappings unseen */
+	bool is_endless;	  /* and so looks for changes less often */
+	uint64_t lost_samples;
 	uint64_t heap_interval;	   /* 0 without --heap */
 	uint64_t period_ns;	   /* what one sample stands for */
 	uint64_t tables_published; /* binaries->tables_settled when the walkers were last told */
@@ -73,6 +76,15 @@ void recording_listen(struct recording *recording, enum event_kind kind,
 void recording_count_loss(struct recording *recording, uint32_t process, enum loss loss,
 			  uint64_t count);
 
-/* A sentence for the summary. Repeats are dropped. */
+/* A sentence for the summary, which every user may read and every window has. Repeats are dropped.
+ */
 void recording_note(struct recording *recording, const char *format, ...)
 	__attribute__((format(printf, 2, 3)));
+/* One that only the present window has. */
+void recording_note_event(struct recording *recording, const char *text);
+/* One for that process's user and job alone, while they have processes. NULL is root. */
+void recording_note_of(struct recording *recording, const struct process *process,
+		       const char *format, ...) __attribute__((format(printf, 3, 4)));
+
+/* For a new window: losses count from zero, and notes that still hold are put again. */
+void recording_restate(struct recording *recording);

@@ -179,7 +179,7 @@ void resident_sizes_poll(struct resident_sizes *sizes, bool is_last)
 	for (guint i = 0; i < current->len; i++) {
 		const struct process *process = current->pdata[i];
 
-		if (process->is_left_out)
+		if (process->is_left_out || (!process_has_code(process) && !process->forget_ns))
 			continue;
 
 		struct resident *resident = resident_of(sizes, process);
@@ -194,4 +194,24 @@ void resident_sizes_poll(struct resident_sizes *sizes, bool is_last)
 			g_hash_table_remove(sizes->by_process, GUINT_TO_POINTER(process->id));
 	}
 	sizes->can_poll &= !is_last;
+}
+
+void resident_sizes_restate(struct resident_sizes *sizes, uint64_t time_ns)
+{
+	const GPtrArray *current = sizes->recording->processes->current;
+
+	for (guint i = 0; i < current->len; i++) {
+		const struct process *process = current->pdata[i];
+		struct resident *resident =
+			g_hash_table_lookup(sizes->by_process, GUINT_TO_POINTER(process->id));
+
+		if (!resident || process->forget_ns || !resident->size.time_ns)
+			continue;
+		resident->first_peak = resident->row.peak_rss_bytes;
+		resident->row.is_peak_earlier = resident->row.peak_rss_bytes > resident->size.bytes;
+		resident->stored = (struct process_memory_row){ 0 };
+		store_row(sizes, resident);
+		resident->held_back.time_ns = (int64_t)time_ns;
+		store_held_back(sizes, resident);
+	}
 }

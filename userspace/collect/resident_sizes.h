@@ -14,3 +14,6 @@ void resident_sizes_add_event(struct resident_sizes *sizes, const struct process
 
 /* Reads /proc for the processes that are due or, with is_last, for all and then no more. */
 void resident_sizes_poll(struct resident_sizes *sizes, bool is_last);
+
+/* For a new window. */
+void resident_sizes_restate(struct resident_sizes *sizes, uint64_t time_ns);

@@ -5,7 +5,9 @@
 
 #include "base/clock.h"
 #include "collect/agent_source.h"
+#include "collect/allotment_source.h"
 #include "collect/attach_source.h"
+#include "collect/binaries.h"
 #include "collect/device_source.h"
 #include "collect/driver_source.h"
 #include "collect/heap_probe_source.h"
@@ -13,6 +15,7 @@
 #include "collect/mapping_source.h"
 #include "collect/memory_source.h"
 #include "collect/probe_source.h"
+#include "device/attributes.h"
 
 #define HOTPLUG_CHECK_NS NS_PER_S
 
@@ -24,6 +27,15 @@ static bool is_attached(const struct collector_options *options)
 static void *read_kernel_names(void *unused G_GNUC_UNUSED)
 {
 	return kernel_names_read("/proc/kallsyms");
+}
+
+/* The names and addresses of the kernel's modules, for g_free(). */
+static char *list_kernel_modules(void)
+{
+	g_autofree char *text = attribute_text("/proc/modules");
+	g_autoptr(GRegex) counts = g_regex_new(" .* (0x[0-9a-f]+)", G_REGEX_RAW, 0, NULL);
+
+	return g_regex_replace(counts, text ?: "", -1, 0, " \\1", 0, NULL);
 }
 
 /* Events carry the host's time, and would all seem to come from the future or the past. */
@@ -46,6 +58,9 @@ static int load_kernel_parts(struct session *session, const struct collector_opt
 	/* First, since it frees this process from the binding that it inherited. */
 	int timer_code = cpu_timers_open(&session->timers, NS_PER_S / options->frequency_hz,
 					 is_attached(options), &timer_err);
+
+	session->kernel_modules = options->windows ? list_kernel_modules() : NULL;
+
 	GThread *reader = g_thread_new("rf-kallsyms", read_kernel_names, NULL);
 	int code = sampler_load(&session->sampler, err);
 
@@ -53,19 +68,26 @@ static int load_kernel_parts(struct session *session, const struct collector_opt
 	return code || !timer_code ? code : fail(err, timer_code, "%s", timer_err.text);
 }
 
+struct run_row session_describe(const struct collector_options *options)
+{
+	return (struct run_row){ .id = options->run,
+				 .host = g_get_host_name(),
+				 .command = options->command,
+				 .version = RANKFLAME_VERSION,
+				 .sampler = "bpf",
+				 .frequency_hz = options->frequency_hz,
+				 .start_ns = now_ns(),
+				 .end_ns = STORE_NONE,
+				 .state = "recording",
+				 .is_attached = is_attached(options) };
+}
+
 static int open_store(struct session *session, const struct collector_options *options,
 		      struct error *err)
 {
-	session->run = (struct run_row){ .id = options->run,
-					 .host = g_get_host_name(),
-					 .command = options->command,
-					 .version = RANKFLAME_VERSION,
-					 .sampler = "bpf",
-					 .frequency_hz = options->frequency_hz,
-					 .start_ns = now_ns(),
-					 .end_ns = STORE_NONE,
-					 .state = "recording",
-					 .is_attached = is_attached(options) };
+	session->run = session_describe(options);
+	if (options->windows)
+		return 0;
 	identity_borrow(options->user);
 	session->made_directory = access(options->directory, F_OK) != 0;
 
@@ -82,7 +104,7 @@ static void add_if_open(struct session *session, struct source *source)
 }
 
 /* Each says in the recording if it fails. */
-static void open_optional_sources(struct session *session)
+static void open_optional_sources(struct session *session, const struct collector_options *options)
 {
 	struct source_parts parts = { session->recording, &session->sampler, &session->timers };
 	struct source *memory = memory_source_open(&parts);
@@ -90,7 +112,9 @@ static void open_optional_sources(struct session *session)
 	add_if_open(session, memory);
 	add_if_open(session, heap_probe_source_open(&parts, memory_source_calls_fd(memory)));
 	add_if_open(session, driver_source_open(&parts));
-	add_if_open(session, probe_source_open(&parts));
+	if (options->has_probes)
+		add_if_open(session, probe_source_open(&parts));
+	add_if_open(session, allotment_source_open(&parts));
 	add_if_open(session, device_source_open(&parts));
 }
 
@@ -116,7 +140,7 @@ static int open_sources(struct session *session, const struct collector_options 
 				       err)))
 		return code;
 	loop_add_source(session->loop, source);
-	open_optional_sources(session);
+	open_optional_sources(session, options);
 	if (!options->agent_address)
 		return 0;
 	if ((code = agent_source_open(recording, options->agent_address, &source, err)))
@@ -135,9 +159,12 @@ int session_open(struct session *session, const struct collector_options *option
 	    (code = open_store(session, options, err)))
 		return code;
 	session->recording = recording_new(&(struct recording_parts){
-		session->store, session->sampler.pool_words, session->kernel_names, options->user,
-		options->frequency_hz, is_attached(options), options->ranks, options->has_memory,
-		options->heap_interval });
+		options->windows ?: session->store, session->sampler.pool_words,
+		session->kernel_names, options->user, options->frequency_hz, is_attached(options),
+		options->ranks, options->has_memory, options->heap_interval });
+	session->recording->is_endless = options->windows;
+	session->recording->spares_system_calls = options->spares_system_calls;
+	session->recording->binaries->skips_lines = !options->has_lines;
 	session->loop = loop_new(session->recording);
 	if ((code = open_sources(session, options, err)))
 		return code;
@@ -158,8 +185,9 @@ static void follow_hotplug(struct session *session)
 			       "What ran on a CPU that came online is unseen, because %s.",
 			       err.text);
 	else if (added)
-		recording_note(session->recording, "A CPU came online during the recording, and up "
-						   "to its first second is unseen.");
+		recording_note_event(session->recording,
+				     "A CPU came online during the recording, and up "
+				     "to its first second is unseen.");
 }
 
 void session_step(struct session *session, int other_fd, uint64_t deadline_ns)
@@ -170,12 +198,34 @@ void session_step(struct session *session, int other_fd, uint64_t deadline_ns)
 	loop_round(session->loop);
 }
 
+void session_sweep(struct session *session, struct row_cache *rows)
+{
+	struct recording *recording = session->recording;
+	const GPtrArray *current = recording->processes->current;
+	g_autofree char *modules = g_steal_pointer(&session->kernel_modules);
+
+	for (guint i = 0; i < current->len; i++)
+		row_cache_keep(rows, TABLE_PROCESSES,
+			       ((const struct process *)current->pdata[i])->id);
+	binaries_sweep(recording->binaries, rows);
+	stacks_sweep(recording->stacks, rows);
+	row_cache_sweep(rows);
+	catalog_sweep(recording->catalog, rows);
+	processes_sweep(recording->processes, rows);
+	session->kernel_modules = list_kernel_modules();
+	if (g_strcmp0(modules, session->kernel_modules) != 0) {
+		kernel_names_free(session->kernel_names);
+		recording->kernel_names = session->kernel_names = read_kernel_names(NULL);
+	}
+}
+
 void session_release(struct session *session)
 {
 	g_clear_pointer(&session->loop, loop_free);
 	cpu_timers_close(&session->timers);
 	g_clear_pointer(&session->recording, recording_free);
 	g_clear_pointer(&session->kernel_names, kernel_names_free);
+	g_clear_pointer(&session->kernel_modules, g_free);
 	sampler_unload(&session->sampler);
 }
 

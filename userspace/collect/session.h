@@ -7,10 +7,11 @@
 
 struct session {
 	struct run_row run;
-	struct store_writer *store;
+	struct store_writer *store; /* NULL for an endless recording */
 	bool made_directory;
 	struct sampler sampler;
 	struct kernel_names *kernel_names;
+	char *kernel_modules; /* as they were when those were read */
 	struct cpu_timers timers;
 	uint64_t hotplug_checked_ns;
 	struct recording *recording;
@@ -19,12 +20,18 @@ struct session {
 	struct source *attach; /* NULL for a command */
 };
 
+/* The row of a run that begins now. */
+struct run_row session_describe(const struct collector_options *options);
+
 /* On failure, call session_discard(). */
 int session_open(struct session *session, const struct collector_options *options,
 		 struct error *err);
 
 /* Waits as loop_wait() does, and then does a round. */
 void session_step(struct session *session, int other_fd, uint64_t deadline_ns);
+
+/* For an endless recording: forgets all that has been of no use since the last time. */
+void session_sweep(struct session *session, struct row_cache *rows);
 
 /* Takes everything out of the kernel and ends the workers. Only the store stays open. */
 void session_release(struct session *session);

@@ -30,6 +30,8 @@ struct source {
 	void (*publish)(struct source *source);
 	/* Optional. Before each commit, the last one included: the time to report losses. */
 	void (*account)(struct source *source);
+	/* Optional. When a window has begun: put again whatever still holds, as of time_ns. */
+	void (*restate)(struct source *source, uint64_t time_ns);
 	/* Optional. When the recording ends, before the last drain: let go of the job. */
 	void (*stop)(struct source *source);
 	void (*close)(struct source *source);

@@ -273,6 +273,17 @@ void stacks_resume(struct stacks *stacks, bool give_up)
 	}
 }
 
+void stacks_sweep(struct stacks *stacks, struct row_cache *rows)
+{
+	for (const GList *link = stacks->waiting.head; link; link = link->next) {
+		const struct walk *walk = link->data;
+
+		for (uint32_t i = 0; i < walk->count; i++)
+			row_cache_keep(rows, TABLE_LOCATIONS, walk->locations[i]);
+	}
+	id_map_release(&stacks->kernel_locations);
+}
+
 size_t stacks_waiting_bytes(const struct stacks *stacks)
 {
 	return stacks->waiting_bytes;

@@ -5,6 +5,7 @@
 #include <stddef.h>
 #include <stdint.h>
 
+#include "history/row_cache.h"
 #include "process/process.h"
 #include "stack.h"
 
@@ -51,6 +52,9 @@ void stacks_resolve(struct stacks *stacks, struct process *process, const struct
 
 /* Goes on with the walks that waited for a table. With give_up, none waits any longer. */
 void stacks_resume(struct stacks *stacks, bool give_up);
+
+/* Keeps the rows of the waiting walks from the sweep, and forgets the kernel's addresses. */
+void stacks_sweep(struct stacks *stacks, struct row_cache *rows);
 
 /* The memory that waiting walks hold. Past the limit, a walk is cut instead of waiting. */
 size_t stacks_waiting_bytes(const struct stacks *stacks);

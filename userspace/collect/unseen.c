@@ -51,15 +51,15 @@ void unseen_check_mapping(struct recording *recording, struct process *process, 
 {
 	for (size_t i = 0; i < G_N_ELEMENTS(unsupported); i++)
 		if (is_named(path, unsupported[i].library))
-			recording_note(
-				recording,
+			recording_note_of(
+				recording, process,
 				"The job loaded %s. The kernels launched through it are unseen: "
 				"only OpenCL's are recorded.",
 				unsupported[i].runtime);
 	for (size_t i = 0; recording->heap_interval && i < G_N_ELEMENTS(other_allocators); i++)
 		if (is_named(path, other_allocators[i].file))
-			recording_note(
-				recording,
+			recording_note_of(
+				recording, process,
 				"--heap does not look into %s: its memory counts for the code "
 				"that made it grow, as mapped or as large blocks.",
 				other_allocators[i].allocator);
@@ -70,16 +70,17 @@ void unseen_check_mapping(struct recording *recording, struct process *process, 
 static void check_agent(struct recording *recording, const struct process *process)
 {
 	if (process->loaded_opencl_driver && !process->loaded_agent)
-		recording_note(
-			recording,
+		recording_note_of(
+			recording, process,
 			"The job loaded OpenCL without the agent, so its GPU work is unseen: "
 			"record without --no-agent, keep OPENCL_LAYERS in the job's "
 			"environment, and use an OpenCL loader that has layers.");
 	if (process->loaded_opencl_driver && process->loaded_agent && !process->has_agent)
-		recording_note(recording,
-			       "The agent of a process could not reach the collector, so its GPU "
-			       "work is unseen: record inside the job's network namespace, keep "
-			       "RANKFLAME_COLLECTOR in its environment, and allow ulimit -f 4100.");
+		recording_note_of(
+			recording, process,
+			"The agent of a process could not reach the collector, so its GPU "
+			"work is unseen: record inside the job's network namespace, keep "
+			"RANKFLAME_COLLECTOR in its environment, and allow ulimit -f 4100.");
 }
 
 static bool has_c_library(const struct address_space *space)
@@ -98,17 +99,18 @@ static void check_heap(struct recording *recording, const struct process *proces
 	if (!process->program_count || !process->epoch || !process->space->mappings->len)
 		return;
 	if (!has_c_library(process->space))
-		recording_note(recording,
-			       HEAP_UNSEEN_NOTE
-			       "%s has no shared glibc, and so an allocator of its "
-			       "own. Its memory counts as mapped.",
-			       process->row.name);
+		recording_note_of(recording, process,
+				  HEAP_UNSEEN_NOTE
+				  "%s has no shared glibc, and so an allocator of its "
+				  "own. Its memory counts as mapped.",
+				  process->row.name);
 	else if (!recording->is_attached && !process->has_heap_agent)
-		recording_note(recording,
-			       HEAP_UNSEEN_NOTE "%s ran without " HEAP_AGENT_FILE_NAME
-						": keep LD_PRELOAD in its environment. Its memory "
-						"counts as mapped.",
-			       process->row.name);
+		recording_note_of(recording, process,
+				  HEAP_UNSEEN_NOTE
+				  "%s ran without " HEAP_AGENT_FILE_NAME
+				  ": keep LD_PRELOAD in its environment. Its memory "
+				  "counts as mapped.",
+				  process->row.name);
 }
 
 /* Where probes fail, their source says so. */
@@ -119,8 +121,8 @@ void unseen_check_process(struct recording *recording, const struct process *pro
 	if (!recording->is_attached)
 		check_agent(recording, process);
 	else if (process->has_launches)
-		recording_note(
-			recording,
+		recording_note_of(
+			recording, process,
 			"Attached, OpenCL launches are counted but not timed, transfers are "
 			"unseen, and a kernel whose creation was not seen is kernel@<handle>. "
 			"For device times and all names, start the job with rankflame record "

@@ -161,3 +161,18 @@ void ledger_flush(struct ledger *ledger)
 	for (int i = 0; i < POOL_COUNT; i++)
 		ledger->pools[i].peak_level = ledger->pools[i].level;
 }
+
+void ledger_restate(struct ledger *ledger, uint64_t time_ns)
+{
+	GHashTableIter each;
+	const struct site *site;
+
+	g_hash_table_iter_init(&each, ledger->sites);
+	while (g_hash_table_iter_next(&each, (void **)&site, NULL))
+		store_put_record(ledger->store, site->key.process,
+				 &(struct record){ .time_ns = time_ns,
+						   .thread = site->key.thread,
+						   .stack = site->key.stack,
+						   .metric = METRIC_MEMORY_HELD + site->key.kind,
+						   .weight = site->live_bytes });
+}

@@ -29,3 +29,6 @@ void ledger_give_back(struct ledger *ledger, struct site *site, uint64_t bytes, 
 void ledger_write_off(struct ledger *ledger, struct site *site, uint64_t bytes);
 
 void ledger_flush(struct ledger *ledger);
+
+/* For a new window: stores what each site holds. Flush before the window begins. */
+void ledger_restate(struct ledger *ledger, uint64_t time_ns);

@@ -3,6 +3,9 @@
 #include <inttypes.h>
 
 #include "analyze/job.h"
+#include "analyze/selection.h"
+#include "base/clock.h"
+#include "base/moment.h"
 #include "output/layout.h"
 #include "output/units.h"
 
@@ -146,11 +149,30 @@ char *headline_duration(const struct profile *profile)
 
 	if (!profile->is_attached)
 		return g_strdup(duration.text);
+	if (profile->is_history)
+		return g_strdup_printf("%s of the daemon's history", duration.text);
 
 	g_autofree char *options = text_abridge(profile->command ?: "", MAX_LABEL_WIDTH);
 
 	return g_strdup_printf("attached%s%s for %s", *options ? " with " : "", options,
 			       duration.text);
+}
+
+char *headline_span(const struct profile *profile)
+{
+	g_autofree char *asked = selection_format_span(profile->since_ns, profile->until_ns);
+	g_autofree char *found = moment_format_span(profile->start_ns, profile->end_ns);
+	bool is_as_asked = llabs(profile->start_ns - profile->since_ns) < NS_PER_S &&
+			   llabs(profile->end_ns - profile->until_ns) < NS_PER_S;
+	bool is_wider = profile->start_ns < profile->since_ns ||
+			(profile->until_ns && profile->end_ns > profile->until_ns);
+
+	if (!asked)
+		return profile->is_history ? g_strconcat("from ", found, NULL) : NULL;
+	if (is_as_asked)
+		return g_steal_pointer(&asked);
+	return g_strdup_printf("asked %s; this is from %s%s", asked, found,
+			       is_wider ? ", since the history is thinned there" : "");
 }
 
 char *headline_quality(const struct profile *profile, const struct rank *rank)

@@ -28,3 +28,7 @@ char *headline_job(const struct job *job);
 
 /* For g_free(): "job 88 of alice", "world 12", or NULL if there is no other world or job. */
 char *headline_world(const struct profile *profile, const struct rank *rank);
+
+/* For g_free(): the span that was asked for, and what there is of it. NULL for a whole recording.
+ */
+char *headline_span(const struct profile *profile);

@@ -30,10 +30,13 @@ static void write_headline(const struct profile *profile, FILE *out)
 	g_autofree char *duration = headline_duration(profile);
 	g_autofree char *quality = headline_quality(profile, NULL);
 	g_autofree char *figures = g_strjoin(SEPARATOR, scope, duration, quality, NULL);
+	g_autofree char *span = headline_span(profile);
 
 	write_command_with(profile, profile->is_attached ? scope : figures, out);
 	if (profile->is_attached)
 		print_paragraph(out, 0, "%s" SEPARATOR "%s", capitalise(duration), quality);
+	if (span)
+		print_paragraph(out, 0, "%s", capitalise(span));
 }
 
 static void write_no_samples(const struct profile *profile, FILE *out)
@@ -43,6 +46,10 @@ static void write_no_samples(const struct profile *profile, FILE *out)
 		print_paragraph(out, 0, "There are no samples: all were lost.");
 	else if (!profile->ranks->len)
 		print_paragraph(out, 0, "There are no samples: no process was recorded.");
+	else if (profile->is_history)
+		print_paragraph(out, 0,
+				"There are no samples: the processes slept or waited, or used too "
+				"little CPU time.");
 	else if (profile->is_attached)
 		print_paragraph(
 			out, 0,

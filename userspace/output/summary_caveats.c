@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "analyze/stack_names.h"
+#include "base/moment.h"
 #include "output/layout.h"
 #include "output/summary.h"
 #include "output/units.h"
@@ -148,14 +149,25 @@ static void add_cuts(GPtrArray *caveats, const struct profile *profile)
 		add_cut(caveats, profile, causes->entries->pdata[i]);
 }
 
+static char *span_of_gap(const struct profile *profile, const struct gap *gap)
+{
+	int64_t began_ns = node_real_time(gap->node, gap->node->start_ns);
+	uint64_t room_ns = INT64_MAX - began_ns;
+
+	if (profile->is_history && !gap->is_open)
+		return moment_format_span(began_ns + (int64_t)MIN(gap->start_ns, room_ns),
+					  began_ns + (int64_t)MIN(gap->end_ns, room_ns));
+	return g_strdup_printf("%s to %s", format_time(gap->start_ns).text,
+			       gap->is_open ? "the end" : format_time(gap->end_ns).text);
+}
+
 static void add_gaps(GPtrArray *caveats, const struct profile *profile)
 {
 	for (guint i = 0; i < profile->gaps->len; i++) {
 		const struct gap *gap = &g_array_index(profile->gaps, struct gap, i);
+		g_autofree char *span = span_of_gap(profile, gap);
 
-		add(caveats, "Gap on %s: records from %s to %s are missing%s%s.", gap->node->host,
-		    format_time(gap->start_ns).text,
-		    gap->is_open ? "the end" : format_time(gap->end_ns).text,
+		add(caveats, "Gap on %s: records from %s are missing%s%s.", gap->node->host, span,
 		    gap->reason ? ", because " : "", gap->reason ?: "");
 	}
 }

@@ -109,6 +109,6 @@ void summary_write_jobs(const struct profile *profile, FILE *out)
 
 	fputc('\n', out);
 	print_paragraph(out, 2,
-			"Select one with --job, --world or --user, as in: rankflame report%s DIR",
-			example);
+			"Select one with --job, --world or --user, as in: rankflame report%s%s",
+			example, profile->is_history ? "" : " DIR");
 }

@@ -141,7 +141,7 @@ static void explain_gap(GString *text, const struct profile *profile, const stru
 			text, ", which is less because code and mapped files%s are resident too",
 			memory->has_heap ? ", and what the allocator keeps of freed blocks," : "");
 	g_string_append(text, requested ? "." : "");
-	if (profile->is_attached)
+	if (profile->is_attached && !profile->is_history)
 		g_string_append(text,
 				" An attach cannot see what was allocated before it, which is "
 				"resident as " UNATTRIBUTED_NAME ".");

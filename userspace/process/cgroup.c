@@ -7,6 +7,8 @@
 #include <string.h>
 #include <sys/vfs.h>
 
+#include "device/attributes.h"
+
 static bool is_directory_of(const char *path, long file_system)
 {
 	struct statfs status;
@@ -77,4 +79,31 @@ GHashTable *cgroup_list_processes(const char *directory)
 			add_processes(entry->fts_path, pids);
 	fts_close(tree);
 	return pids;
+}
+
+int64_t cgroup_memory_limit(pid_t pid)
+{
+	g_autofree char *text = attribute_text("/proc/%d/cgroup", pid);
+	const char *version_1 = text ? strstr(text, ":memory:/") : NULL;
+	const char *line = version_1 ?: text ? strstr(text, "0::/") : NULL;
+	int64_t lowest = 0;
+
+	if (!line)
+		return 0;
+	line = strchr(line, '/');
+
+	g_autofree char *path = g_strndup(line, strcspn(line, "\n"));
+
+	for (char *end = path + strlen(path); end; end = strrchr(path, '/')) {
+		*end = '\0';
+
+		int64_t limit =
+			attribute_number(version_1 ? "/sys/fs/cgroup/memory%s/memory.limit_in_bytes"
+						   : "/sys/fs/cgroup%s/memory.max",
+					 path);
+
+		if (limit > 0 && (!lowest || limit < lowest))
+			lowest = limit;
+	}
+	return lowest;
 }

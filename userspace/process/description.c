@@ -4,6 +4,7 @@
 #include <fcntl.h>
 #include <stdio.h>
 #include <string.h>
+#include <sys/stat.h>
 
 #include "base/cleanup.h"
 #include "base/clock.h"
@@ -233,6 +234,15 @@ static char *program_path(pid_t pid, const char *name, char **arguments)
 	return file ? mapped_file_path(&(struct mapping_event){ .path = file }) : g_strdup(name);
 }
 
+/* The kernel gives root the files of a process that its own user may not inspect. */
+static bool is_closed_to(pid_t pid, uid_t uid)
+{
+	g_autofree char *path = path_of(pid, "environ");
+	struct stat file;
+
+	return stat(path, &file) || file.st_uid != uid;
+}
+
 int description_read(pid_t pid, const struct process_state *state, struct exec *exec)
 {
 	struct identity owner = { .uid = (uid_t)-1 };
@@ -251,6 +261,7 @@ int description_read(pid_t pid, const struct process_state *state, struct exec *
 
 	pid_t memory_id = state->has_lost_leader ? description_memory_id(pid) : pid;
 
+	exec->is_privileged = is_closed_to(memory_id, exec->uid);
 	read_arguments(memory_id, exec);
 	exec->path = program_path(memory_id, state->name, exec->arguments);
 	return description_read_environment(pid, &exec->environment);

@@ -73,6 +73,8 @@ _Static_assert(G_N_ELEMENTS(launchers) == LAUNCHER_COUNT, "a claim for each laun
 static const char *const job_variables[] = { "SLURM_JOB_ID", "SLURM_JOBID", "PBS_JOBID",
 					     "LSB_JOBID", "FLUX_JOB_ID" };
 
+static const char *const gpu_variables[ALTERNATIVES] = { "SLURM_GPUS_ON_NODE" };
+
 /* These start ranks and are none themselves, whatever variables they inherit. */
 static const char *const programs[] = {
 	"mpirun",    "mpirun.*",   "mpirun_rsh",  "mpiexec",	     "mpiexec.*",
@@ -104,6 +106,7 @@ GPtrArray *launcher_variable_names(void)
 			add_names(all, launcher->world[j], WORLD_PARTS);
 	}
 	add_names(all, job_variables, G_N_ELEMENTS(job_variables));
+	add_names(all, gpu_variables, ALTERNATIVES);
 	return all;
 }
 
@@ -185,6 +188,11 @@ const char *launcher_read_job(char **environment)
 	for (size_t i = 0; i < G_N_ELEMENTS(job_variables) && !job; i++)
 		job = read_text(environment, job_variables[i]);
 	return job;
+}
+
+int64_t launcher_read_gpus(char **environment)
+{
+	return MAX(read_number(environment, gpu_variables, INT16_MAX), 0);
 }
 
 bool launcher_is_program(const char *name)

@@ -27,6 +27,8 @@ void launcher_read_claims(char **environment, const char *proxy_world,
 
 /* The batch system's id of the job, or NULL. */
 const char *launcher_read_job(char **environment);
+/* How many of this node's GPUs it has given the job; 0 if it does not say. */
+int64_t launcher_read_gpus(char **environment);
 
 /* Each variable, with its value, by which a batch system could name job. For g_strfreev(). */
 char **launcher_job_variables(const char *job);

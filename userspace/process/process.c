@@ -11,6 +11,7 @@
 /* Its last samples and GPU events follow its exit, and a script may run the same program again. */
 #define LINGER_NS (2 * NS_PER_S)
 #define DEPARTED_MAX 4096
+#define LAUNCHES_MAX 4096
 
 struct thread {
 	uint32_t id;
@@ -177,6 +178,8 @@ static struct process *add_process(struct processes *processes, const struct pro
 		.end_ns = STORE_NONE,
 		.exit_code = STORE_NONE,
 		.exit_signal = STORE_NONE,
+		.private_until_ns =
+			parent && parent->row.private_until_ns == INT64_MAX ? INT64_MAX : 0,
 	};
 	g_hash_table_insert(processes->by_pid, GINT_TO_POINTER(pid), process);
 	g_ptr_array_add(processes->current, process);
@@ -284,6 +287,17 @@ struct role *exec_role(const struct exec *exec, const struct role *above)
 	return role_after_exec(above, &program, &dissolved);
 }
 
+static void change_user(struct process_row *row, const struct exec *exec)
+{
+	int64_t uid = exec->uid == (uid_t)-1 ? STORE_NONE : exec->uid;
+
+	if (exec->is_privileged)
+		row->private_until_ns = INT64_MAX;
+	else if (row->private_until_ns == INT64_MAX || uid != row->uid)
+		row->private_until_ns = (int64_t)exec->time_ns;
+	row->uid = uid;
+}
+
 static void take_program(struct processes *processes, struct process *process,
 			 const struct exec *exec, const struct role *above,
 			 bool is_new_launch_possible)
@@ -298,7 +312,7 @@ static void take_program(struct processes *processes, struct process *process,
 	    (!inherited || process->role->rank != inherited->rank))
 		number_launch(processes, &process->role->rank->claim, program.spawner);
 	role_unref(inherited);
-	process->row.uid = exec->uid == (uid_t)-1 ? STORE_NONE : exec->uid;
+	change_user(&process->row, exec);
 	process->epoch = exec->time_ns;
 	process->republish_ns = 0;
 	put_row(processes, process);
@@ -361,6 +375,36 @@ void processes_forget_ended(struct processes *processes, uint64_t time_ns)
 	}
 	while (processes->departed.length > DEPARTED_MAX)
 		process_free(g_queue_pop_head(&processes->departed));
+}
+
+void processes_restate(struct processes *processes)
+{
+	for (size_t i = 0; i < processes->current->len; i++) {
+		struct process *process = processes->current->pdata[i];
+
+		if (!process->forget_ns && process_has_code(process))
+			put_row(processes, process);
+	}
+}
+
+static gboolean is_swept(void *tid G_GNUC_UNUSED, void *thread, void *rows)
+{
+	return !row_cache_find(rows, TABLE_THREADS, ((const struct thread *)thread)->id);
+}
+
+static gboolean has_no_spawner(void *world G_GNUC_UNUSED, void *launch, void *processes)
+{
+	return !process_followed(processes, ((const struct launch *)launch)->spawner);
+}
+
+void processes_sweep(struct processes *processes, const struct row_cache *rows)
+{
+	for (size_t i = 0; i < processes->current->len; i++)
+		g_hash_table_foreach_remove(
+			((struct process *)processes->current->pdata[i])->threads, is_swept,
+			(void *)rows);
+	if (g_hash_table_size(processes->launches) > LAUNCHES_MAX)
+		g_hash_table_foreach_remove(processes->launches, has_no_spawner, processes);
 }
 
 uint32_t process_thread(struct processes *processes, struct process *process, pid_t tid,

@@ -6,6 +6,7 @@
 #include <stdint.h>
 #include <sys/types.h>
 
+#include "history/row_cache.h"
 #include "process/address_space.h"
 #include "process/mapped_file.h"
 #include "process/role.h"
@@ -58,6 +59,7 @@ struct exec {
 	const char *path;
 	char **arguments;
 	bool arguments_were_cut;
+	bool is_privileged; /* as by a set-user-id bit */
 	char **environment; /* allow-listed variables alone */
 };
 
@@ -70,6 +72,11 @@ struct process *process_find(struct processes *processes, pid_t pid);
 struct process *process_find_living(struct processes *processes, pid_t pid);
 /* A living process, even if it is left out. */
 struct process *process_followed(struct processes *processes, pid_t pid);
+static inline bool process_has_code(const struct process *process)
+{
+	return process->space && process->space->mappings->len;
+}
+
 bool process_is_left_out(struct processes *processes, pid_t pid);
 
 /* parent_pid need not be known. */
@@ -88,6 +95,11 @@ void process_exit(struct processes *processes, struct process *process, uint64_t
 
 /* Drops the processes that ended a while ago, and with them their files. */
 void processes_forget_ended(struct processes *processes, uint64_t time_ns);
+
+/* For a new window: puts the rows of the living again, but for the kernel's threads. */
+void processes_restate(struct processes *processes);
+/* After a sweep: forgets the threads that it took, and launches long past. */
+void processes_sweep(struct processes *processes, const struct row_cache *rows);
 
 /* The role that a program has below the role above, which may be NULL. */
 struct role *exec_role(const struct exec *exec, const struct role *above);

@@ -109,6 +109,7 @@ struct role *role_after_exec(const struct role *inherited, const struct program 
 	role->origin = program->pid;
 	role->is_launcher = launcher_is_program(program->name);
 	role->job = g_strdup(job ? job : inherited->job);
+	role->gpus = launcher_read_gpus(program->environment) ?: inherited->gpus;
 	role->proxy_world = g_strdup(inherited->proxy_world);
 
 	struct rank_claim news = read_news(role, inherited, program->environment);

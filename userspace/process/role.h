@@ -22,6 +22,7 @@ struct role {
 	struct rank *enclosing; /* the rank above a launcher */
 	bool is_launcher;
 	char *job;
+	int64_t gpus; /* that the job has on this node; 0 if not known */
 	char *proxy_world;
 	pid_t origin;				  /* the process whose exec made this role */
 	struct rank_claim claims[LAUNCHER_COUNT]; /* the last that each launcher was seen to make */

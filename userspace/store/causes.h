@@ -40,6 +40,9 @@ struct loss_cause {
 	bool is_samples;
 };
 
+/* The cause of a cut where a store lacks part of a stack, or has it in a loop. */
+#define CUT_NOT_STORED "not_stored"
+
 /* NULL for a stack that is whole. */
 const struct cause *cut_cause(enum stack_end end);
 const struct loss_cause *loss_cause(enum loss loss);

@@ -19,6 +19,7 @@ void store_file_free(void *file)
 	g_free(freed->path);
 	g_free(freed->host);
 	g_free(freed->run);
+	g_bytes_unref(freed->content);
 	g_free(freed);
 }
 
@@ -26,7 +27,7 @@ static void add_file(GPtrArray *files, const char *path, const char *host, const
 {
 	struct store_file *file = g_new(struct store_file, 1);
 
-	*file = (struct store_file){ g_strdup(path), g_strdup(host), g_strdup(run) };
+	*file = (struct store_file){ g_strdup(path), g_strdup(host), g_strdup(run), NULL };
 	g_ptr_array_add(files, file);
 }
 

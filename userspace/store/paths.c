@@ -2,7 +2,10 @@
 
 #include <errno.h>
 #include <glib.h>
+#include <stdio.h>
 #include <string.h>
+
+#include "base/clock.h"
 
 /* What is not plain becomes %XX, and so does a dot that would hide the file or end the host. */
 static void append_escaped(GString *name, const char *text, bool keep_dots)
@@ -16,6 +19,41 @@ static void append_escaped(GString *name, const char *text, bool keep_dots)
 		else
 			g_string_append_printf(name, "%%%02X", (unsigned char)*text);
 	}
+}
+
+char *store_run_id(int64_t real_ns, const char *suffix)
+{
+	time_t seconds = real_ns / NS_PER_S;
+	char text[32];
+
+	strftime(text, sizeof(text), "%Y%m%dT%H%M%S", gmtime_r(&seconds, &(struct tm){ 0 }));
+	return g_strdup_printf("%s%03dZ-%s", text, (int)(real_ns % NS_PER_S / NS_PER_MS), suffix);
+}
+
+int64_t store_run_time(const char *run)
+{
+	struct tm time = { 0 };
+	const char *rest = strptime(run, "%Y%m%dT%H%M%S", &time);
+	int64_t seconds = timegm(&time);
+
+	if (!rest || strspn(rest, G_CSET_DIGITS) != 3 || seconds < 0 ||
+	    seconds >= INT64_MAX / NS_PER_S)
+		return 0;
+	return seconds * NS_PER_S + g_ascii_strtoll(rest, NULL, 10) * NS_PER_MS;
+}
+
+bool store_is_history(const char *run)
+{
+	return g_str_has_suffix(run, "Z-" RUN_WINDOW) || g_str_has_suffix(run, "Z-" RUN_THINNED) ||
+	       g_str_has_suffix(run, "Z-" RUN_PART);
+}
+
+char *store_escape_name(const char *text)
+{
+	GString *name = g_string_new(NULL);
+
+	append_escaped(name, text, true);
+	return g_string_free(name, false);
 }
 
 char *store_log_name(const char *host, const char *run)

@@ -218,3 +218,25 @@ int store_open(const char *path, sqlite3 **db, struct error *err)
 		*db = g_steal_pointer(&opened);
 	return status;
 }
+
+int store_open_file(const struct store_file *file, sqlite3 **db, struct error *err)
+{
+	if (!file->content)
+		return store_open(file->path, db, err);
+
+	g_autoptr(sqlite3) opened = NULL;
+	size_t size;
+	const void *data = g_bytes_get_data(file->content, &size);
+
+	if (sqlite3_open_v2(":memory:", &opened, SQLITE_OPEN_READWRITE | SQLITE_OPEN_NOMUTEX,
+			    NULL) ||
+	    sqlite3_deserialize(opened, "main", (void *)data, size, size,
+				SQLITE_DESERIALIZE_READONLY))
+		return fail_to_read(err, -ENOMEM, file->path);
+
+	int status = check_sealed(opened, file->path, err);
+
+	if (!status)
+		*db = g_steal_pointer(&opened);
+	return status;
+}

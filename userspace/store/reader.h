@@ -21,6 +21,7 @@
 /* What a file's name says, which is all there is to know of a damaged one. */
 struct store_file {
 	char *path, *host, *run;
+	GBytes *content; /* of one that is in memory, which path only describes; else NULL */
 };
 
 /*
@@ -33,6 +34,9 @@ void store_file_free(void *file);
 
 /* An unfinished log is sealed into a private copy. The caller calls sqlite3_close(). */
 int store_open(const char *path, sqlite3 **db, struct error *err);
+
+/* The file must outlast db. */
+int store_open_file(const struct store_file *file, sqlite3 **db, struct error *err);
 
 /* Of an open store. */
 int64_t store_version(sqlite3 *db);

@@ -23,8 +23,9 @@ struct run_row {
 	int64_t end_ns; /* sealing fills in a missing one from the last commit */
 	const char
 		*state; /* "recording", "finished" or "interrupted"; never the first once sealed */
-	const char *reason;  /* why it was interrupted, as a phrase */
-	int64_t is_attached; /* its processes may have begun before it, and may outlive it */
+	const char *reason;    /* why it was interrupted, as a phrase */
+	int64_t is_attached;   /* its processes may have begun before it, and may outlive it */
+	int64_t resolution_ns; /* over which its records were summed; 0 if they were not */
 };
 
 /* Table processes, by id. It outlasts exec, and describes the last program. */
@@ -40,8 +41,10 @@ struct process_row {
 	const char *launcher; /* whose variables gave the rank */
 	int64_t rank, local_rank, world_size;
 	int64_t is_launcher;
-	int64_t start_ns, end_ns; /* its own start; no end if it outlived the recording */
-	int64_t exit_code, exit_signal;
+	int64_t start_ns, end_ns;	/* its own start; no end if it outlived the recording */
+	int64_t exit_code, exit_signal; /* an end without either was not seen, and came later */
+	int64_t private_until_ns; /* it ran for another user, or with privileges: INT64_MAX if still
+				   */
 };
 
 /* Table threads, by id. */
@@ -121,10 +124,14 @@ struct loss_row {
 	int64_t count;
 };
 
-/* Table notes, by text: a sentence on something out of sight, with the way to see it. */
+/* Table notes, by all three: a sentence on something out of sight, with the way to see it. */
 struct note_row {
 	const char *text;
+	int64_t uid;	 /* whom it concerns, or ANY_USER */
+	const char *job; /* NULL for any, and stored as '' */
 };
+
+#define ANY_USER (-1)
 
 /* Table node: one row. */
 struct node_row {
@@ -166,6 +173,22 @@ struct device_use_row {
 	int64_t busy_ns; /* as the driver accounts for it */
 	int64_t peak_memory_bytes;
 	int64_t has_unseen_kernels; /* it may have run kernels there that no record shows */
+};
+
+/* Table device_busy, by device, process and time: each step by which a use's busy_ns grew. */
+struct device_busy_row {
+	int64_t device; /* as above */
+	int64_t process;
+	int64_t time_ns;
+	int64_t busy_ns;
+};
+
+/* Table allotments, by process: what a process of a batch job may use. */
+struct allotment_row {
+	int64_t process;
+	const char *cpus; /* "0-3,8" */
+	int64_t memory_bytes;
+	int64_t gpus;
 };
 
 /* Table process_memory, by process. Any number may be STORE_NONE. */
@@ -220,11 +243,30 @@ enum metric {
 	METRIC_GPU_QUEUED = 5, /* weight: nanoseconds from the call until it began to run */
 	/* From here on, two for each enum memory_kind: bytes taken, and bytes given back. */
 	METRIC_MEMORY = 32,
+	/* One for each kind: bytes that were held already, when the store or its span began. */
+	METRIC_MEMORY_HELD = METRIC_MEMORY + 16,
 };
+
+static inline bool is_held_metric(uint32_t metric)
+{
+	return metric >= METRIC_MEMORY_HELD && metric < METRIC_MEMORY_HELD + MEMORY_KIND_COUNT;
+}
 
 static inline bool is_memory_metric(uint32_t metric)
 {
-	return metric >= METRIC_MEMORY && metric < METRIC_MEMORY + 2 * MEMORY_KIND_COUNT;
+	return (metric >= METRIC_MEMORY && metric < METRIC_MEMORY + 2 * MEMORY_KIND_COUNT) ||
+	       is_held_metric(metric);
+}
+
+/* These two are for the metrics of memory. */
+static inline enum memory_kind kind_of_metric(uint32_t metric)
+{
+	return is_held_metric(metric) ? metric - METRIC_MEMORY_HELD : (metric - METRIC_MEMORY) / 2;
+}
+
+static inline bool gives_back(uint32_t metric)
+{
+	return !is_held_metric(metric) && (metric - METRIC_MEMORY) % 2;
 }
 
 /* Kept in compressed blocks, each of one process; table totals sums them up. */

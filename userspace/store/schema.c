@@ -3,11 +3,13 @@
 #include <glib.h>
 
 /* clang-format off */
-#define INTEGER(row, field) { #field, COLUMN_INTEGER, offsetof(struct row, field), 1 }
-#define ID(row, field) { #field, COLUMN_ID, offsetof(struct row, field), 1 }
-#define TEXT(row, field) { #field, COLUMN_TEXT, offsetof(struct row, field), 1 }
-#define LATER_INTEGER(row, field, since) { #field, COLUMN_INTEGER, offsetof(struct row, field), since }
-#define BLOB(row, field) { #field, COLUMN_BLOB, offsetof(struct row, field), 1 }
+#define INTEGER(row, field) { #field, COLUMN_INTEGER, offsetof(struct row, field), 1, NO_TABLE }
+#define ID(row, field, table) { #field, COLUMN_ID, offsetof(struct row, field), 1, table }
+#define KEY(row, field, table) { #field, COLUMN_INTEGER, offsetof(struct row, field), 1, table }
+#define TEXT(row, field) { #field, COLUMN_TEXT, offsetof(struct row, field), 1, NO_TABLE }
+#define LATER_INTEGER(row, field, since) { #field, COLUMN_INTEGER, offsetof(struct row, field), since, NO_TABLE }
+#define LATER_TEXT(row, field, since) { #field, COLUMN_TEXT, offsetof(struct row, field), since, NO_TABLE }
+#define BLOB(row, field) { #field, COLUMN_BLOB, offsetof(struct row, field), 1, NO_TABLE }
 
 const struct schema_table store_tables[TABLE_COUNT] = {
 	[TABLE_RUN] = { "run", 1, {
@@ -22,10 +24,11 @@ const struct schema_table store_tables[TABLE_COUNT] = {
 		TEXT(run_row, state),
 		TEXT(run_row, reason),
 		LATER_INTEGER(run_row, is_attached, 2),
+		LATER_INTEGER(run_row, resolution_ns, 2),
 	}, 1 },
 	[TABLE_PROCESSES] = { "processes", 1, {
 		INTEGER(process_row, id),
-		ID(process_row, parent),
+		ID(process_row, parent, TABLE_PROCESSES),
 		INTEGER(process_row, pid),
 		INTEGER(process_row, uid),
 		TEXT(process_row, name),
@@ -41,10 +44,11 @@ const struct schema_table store_tables[TABLE_COUNT] = {
 		INTEGER(process_row, end_ns),
 		INTEGER(process_row, exit_code),
 		INTEGER(process_row, exit_signal),
+		LATER_INTEGER(process_row, private_until_ns, 2),
 	}, 1 },
 	[TABLE_THREADS] = { "threads", 1, {
 		INTEGER(thread_row, id),
-		ID(thread_row, process),
+		ID(thread_row, process, TABLE_PROCESSES),
 		INTEGER(thread_row, tid),
 		TEXT(thread_row, name),
 	}, 1 },
@@ -57,29 +61,29 @@ const struct schema_table store_tables[TABLE_COUNT] = {
 	}, 1 },
 	[TABLE_FUNCTIONS] = { "functions", 1, {
 		INTEGER(function_row, id),
-		ID(function_row, module),
+		ID(function_row, module, TABLE_MODULES),
 		TEXT(function_row, name),
 		INTEGER(function_row, is_mpi),
 	}, 1 },
 	[TABLE_LOCATIONS] = { "locations", 1, {
 		INTEGER(location_row, id),
-		ID(location_row, module),
+		ID(location_row, module, TABLE_MODULES),
 		INTEGER(location_row, file_offset),
-		ID(location_row, function),
+		ID(location_row, function, TABLE_FUNCTIONS),
 	}, 1 },
 	[TABLE_SOURCE_FILES] = { "source_files", 1, {
 		INTEGER(source_file_row, id),
 		TEXT(source_file_row, path),
 	}, 1 },
 	[TABLE_SOURCE_LINES] = { "source_lines", 2, {
-		INTEGER(source_line_row, location),
+		KEY(source_line_row, location, TABLE_LOCATIONS),
 		INTEGER(source_line_row, depth),
-		ID(source_line_row, function),
-		ID(source_line_row, file),
+		ID(source_line_row, function, TABLE_FUNCTIONS),
+		ID(source_line_row, file, TABLE_SOURCE_FILES),
 		INTEGER(source_line_row, line),
 	}, 1 },
 	[TABLE_GPU_OPERATIONS] = { "gpu_operations", 1, {
-		INTEGER(gpu_operation_row, location),
+		KEY(gpu_operation_row, location, TABLE_LOCATIONS),
 		TEXT(gpu_operation_row, device),
 		TEXT(gpu_operation_row, direction),
 		TEXT(gpu_operation_row, global_items),
@@ -88,17 +92,19 @@ const struct schema_table store_tables[TABLE_COUNT] = {
 	}, 1 },
 	[TABLE_STACKS] = { "stacks", 1, {
 		INTEGER(stack_row, id),
-		ID(stack_row, parent),
-		ID(stack_row, location),
+		ID(stack_row, parent, TABLE_STACKS),
+		ID(stack_row, location, TABLE_LOCATIONS),
 		TEXT(stack_row, cut),
 	}, 1 },
 	[TABLE_LOSSES] = { "losses", 2, {
-		INTEGER(loss_row, process),
+		KEY(loss_row, process, TABLE_PROCESSES),
 		TEXT(loss_row, cause),
 		INTEGER(loss_row, count),
 	}, 1 },
-	[TABLE_NOTES] = { "notes", 1, {
+	[TABLE_NOTES] = { "notes", 3, {
 		TEXT(note_row, text),
+		LATER_INTEGER(note_row, uid, 2),
+		LATER_TEXT(note_row, job, 2),
 	}, 1 },
 	[TABLE_ANCHORS] = { "anchors", 1, {
 		INTEGER(anchor_row, monotonic_ns),
@@ -114,7 +120,7 @@ const struct schema_table store_tables[TABLE_COUNT] = {
 	}, 1 },
 	[TABLE_BLOCKS] = { "blocks", 1, {
 		INTEGER(block_row, id),
-		ID(block_row, process),
+		ID(block_row, process, TABLE_PROCESSES),
 		INTEGER(block_row, first_ns),
 		INTEGER(block_row, last_ns),
 		INTEGER(block_row, resolution_ns),
@@ -158,13 +164,13 @@ const struct schema_table store_tables[TABLE_COUNT] = {
 	}, 2 },
 	[TABLE_DEVICE_USES] = { "device_uses", 2, {
 		INTEGER(device_use_row, device),
-		INTEGER(device_use_row, process),
+		KEY(device_use_row, process, TABLE_PROCESSES),
 		INTEGER(device_use_row, busy_ns),
 		INTEGER(device_use_row, peak_memory_bytes),
 		INTEGER(device_use_row, has_unseen_kernels),
 	}, 2 },
 	[TABLE_PROCESS_MEMORY] = { "process_memory", 1, {
-		INTEGER(process_memory_row, process),
+		KEY(process_memory_row, process, TABLE_PROCESSES),
 		INTEGER(process_memory_row, peak_rss_bytes),
 		INTEGER(process_memory_row, is_peak_earlier),
 		INTEGER(process_memory_row, is_heap_cut),
@@ -172,10 +178,22 @@ const struct schema_table store_tables[TABLE_COUNT] = {
 		INTEGER(process_memory_row, limit_bytes),
 	}, 2 },
 	[TABLE_RESIDENT_SIZES] = { "resident_sizes", 2, {
-		INTEGER(resident_size_row, process),
+		KEY(resident_size_row, process, TABLE_PROCESSES),
 		INTEGER(resident_size_row, time_ns),
 		INTEGER(resident_size_row, bytes),
 		INTEGER(resident_size_row, inherited_bytes),
+	}, 2 },
+	[TABLE_DEVICE_BUSY] = { "device_busy", 3, {
+		INTEGER(device_busy_row, device),
+		KEY(device_busy_row, process, TABLE_PROCESSES),
+		INTEGER(device_busy_row, time_ns),
+		INTEGER(device_busy_row, busy_ns),
+	}, 2 },
+	[TABLE_ALLOTMENTS] = { "allotments", 1, {
+		KEY(allotment_row, process, TABLE_PROCESSES),
+		TEXT(allotment_row, cpus),
+		INTEGER(allotment_row, memory_bytes),
+		INTEGER(allotment_row, gpus),
 	}, 2 },
 };
 /* clang-format on */
@@ -194,6 +212,12 @@ size_t schema_column_count(const struct schema_table *table)
 	while (count < SCHEMA_MAX_COLUMNS && table->columns[count].name)
 		count++;
 	return count;
+}
+
+size_t schema_row_size(const struct schema_table *table)
+{
+	G_STATIC_ASSERT(sizeof(const char *) == sizeof(int64_t));
+	return schema_column_count(table) * sizeof(int64_t);
 }
 
 static void append_names(GString *sql, const struct schema_table *table, size_t count)

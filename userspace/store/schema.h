@@ -38,6 +38,8 @@ enum table_id {
 	TABLE_DEVICE_USES,
 	TABLE_PROCESS_MEMORY,
 	TABLE_RESIDENT_SIZES,
+	TABLE_DEVICE_BUSY,
+	TABLE_ALLOTMENTS,
 	TABLE_COUNT,
 };
 
@@ -51,9 +53,12 @@ enum column_type {
 struct schema_column {
 	const char *name;
 	enum column_type type;
-	size_t offset; /* in the table's row struct */
-	int since;     /* stores of an earlier format version may lack it */
+	size_t offset;		 /* in the table's row struct */
+	int since;		 /* stores of an earlier format version may lack it */
+	enum table_id refers_to; /* the table whose id it holds, or NO_TABLE */
 };
+
+#define NO_TABLE TABLE_RUN /* which nothing refers to */
 
 struct schema_table {
 	const char *name;
@@ -65,6 +70,23 @@ struct schema_table {
 extern const struct schema_table store_tables[TABLE_COUNT];
 
 size_t schema_column_count(const struct schema_table *table);
+
+/* The size of its row struct. Not for blocks. */
+size_t schema_row_size(const struct schema_table *table);
+
+static inline int64_t *schema_integer(const struct schema_column *column, const void *row)
+{
+	return (int64_t *)((char *)row + column->offset);
+}
+
+static inline const char **schema_text(const struct schema_column *column, const void *row)
+{
+	return (const char **)((char *)row + column->offset);
+}
+
+#define for_each_column(column, table)                                                       \
+	for (const struct schema_column *column = store_tables[table].columns; column->name; \
+	     column++)
 
 /* SQL, for g_free(). */
 char *schema_create_sql(const struct schema_table *table);

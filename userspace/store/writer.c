@@ -16,6 +16,8 @@
 #define SEGMENT_MAX_ROW_BYTES (4 << 20)
 
 struct store_writer {
+	struct store_sink *sink; /* if there is one, there is nothing else */
+
 	char *path;
 	struct appender *appender;
 	struct segment *segment; /* the one being filled */
@@ -104,8 +106,17 @@ int store_writer_open(const char *directory, const struct run_row *run,
 	return 0;
 }
 
-static void put_row(struct store_writer *writer, enum table_id table, const void *row)
+struct store_writer *store_writer_to(struct store_sink *sink)
 {
+	return g_memdup2(&(struct store_writer){ .sink = sink }, sizeof(struct store_writer));
+}
+
+void store_put_row(struct store_writer *writer, enum table_id table, const void *row)
+{
+	if (writer->sink) {
+		writer->sink->put_row(writer->sink, table, row);
+		return;
+	}
 	row_batch_add(writer->segment->rows, table, row);
 	if (row_batch_size(writer->segment->rows) >= SEGMENT_MAX_ROW_BYTES)
 		store_writer_commit(writer);
@@ -114,7 +125,7 @@ static void put_row(struct store_writer *writer, enum table_id table, const void
 #define DEFINE_PUT(name, table)                                                          \
 	void store_put_##name(struct store_writer *writer, const struct name##_row *row) \
 	{                                                                                \
-		put_row(writer, table, row);                                             \
+		store_put_row(writer, table, row);                                       \
 	}
 
 DEFINE_PUT(run, TABLE_RUN)
@@ -134,6 +145,8 @@ DEFINE_PUT(user, TABLE_USERS)
 DEFINE_PUT(device, TABLE_DEVICES)
 DEFINE_PUT(device_reading, TABLE_DEVICE_READINGS)
 DEFINE_PUT(device_use, TABLE_DEVICE_USES)
+DEFINE_PUT(device_busy, TABLE_DEVICE_BUSY)
+DEFINE_PUT(allotment, TABLE_ALLOTMENTS)
 DEFINE_PUT(process_memory, TABLE_PROCESS_MEMORY)
 DEFINE_PUT(resident_size, TABLE_RESIDENT_SIZES)
 
@@ -153,6 +166,10 @@ static void drop_record(struct store_writer *writer, uint32_t process, const str
 
 void store_put_record(struct store_writer *writer, uint32_t process, const struct record *record)
 {
+	if (writer->sink) {
+		writer->sink->put_record(writer->sink, process, record);
+		return;
+	}
 	tally_add(&writer->segment->at_stake, record);
 	if (appender_weight(writer->appender) >= STORE_QUEUE_BYTES) {
 		drop_record(writer, process, record);
@@ -208,6 +225,10 @@ static void account_for_dropped(struct store_writer *writer)
 
 void store_writer_commit(struct store_writer *writer)
 {
+	if (writer->sink) {
+		writer->sink->commit(writer->sink);
+		return;
+	}
 	account_for_dropped(writer);
 	put_anchor(writer->segment);
 	appender_add(writer->appender, writer->segment);

@@ -9,13 +9,26 @@
 #include <stdbool.h>
 
 #include "base/error.h"
-#include "store/rows.h"
+#include "store/schema.h"
 
 struct store_writer;
 
 /* Makes directory/data if need be, and in it <host>.<run>.log, never over an existing one. */
 int store_writer_open(const char *directory, const struct run_row *run,
 		      struct store_writer **writer, struct error *err);
+
+/* Takes the place of a log, and decides by itself what becomes of rows and records. */
+struct store_sink {
+	void (*put_row)(struct store_sink *sink, enum table_id table, const void *row);
+	void (*put_record)(struct store_sink *sink, uint32_t process, const struct record *record);
+	void (*commit)(struct store_sink *sink);
+};
+
+/* A writer that only passes on, for g_free(). */
+struct store_writer *store_writer_to(struct store_sink *sink);
+
+/* row is that table's struct. */
+void store_put_row(struct store_writer *writer, enum table_id table, const void *row);
 
 void store_put_run(struct store_writer *writer, const struct run_row *row);
 void store_put_process(struct store_writer *writer, const struct process_row *row);
@@ -34,6 +47,8 @@ void store_put_user(struct store_writer *writer, const struct user_row *row);
 void store_put_device(struct store_writer *writer, const struct device_row *row);
 void store_put_device_reading(struct store_writer *writer, const struct device_reading_row *row);
 void store_put_device_use(struct store_writer *writer, const struct device_use_row *row);
+void store_put_device_busy(struct store_writer *writer, const struct device_busy_row *row);
+void store_put_allotment(struct store_writer *writer, const struct allotment_row *row);
 void store_put_process_memory(struct store_writer *writer, const struct process_memory_row *row);
 void store_put_resident_size(struct store_writer *writer, const struct resident_size_row *row);
 

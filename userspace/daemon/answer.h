@@ -1,0 +1,15 @@
+/* answer.h - answer one request, with nothing that is not the asker's own. docs/daemon.md has both.
+ */
+#pragma once
+
+#include "daemon/config.h"
+#include "history/snapshot.h"
+
+struct asking {
+	const struct config *config;
+	const struct snapshot *snapshot; /* may be NULL */
+	uid_t uid;			 /* as the kernel gives it */
+};
+
+/* For child_start(), with a struct asking. */
+int answer(const void *asking, int socket);

@@ -18,9 +18,10 @@ pytest.register_assert_rewrite("harness")
 sys.path.append(str(Path(__file__).resolve().parents[1] / "guest"))
 
 import harness  # noqa: E402
+from daemons import Daemon  # noqa: E402
 from guest import Guest, what_is_missing  # noqa: E402
 
-DEFAULT_TIME_LIMIT_S = 120
+DEFAULT_TIME_LIMIT_S = 50
 GUEST_TIME_LIMIT_S = 600
 KERNELS = ["6.1", *(pytest.param(series, marks=pytest.mark.full) for series in ("6.12", "5.10"))]
 CLONE_NEWNS = 0x20000
@@ -127,6 +128,41 @@ def public_build(scratch):
     shutil.copytree(harness.WORKLOADS, path / "workloads")
     harness.run("chmod", "-R", "u=rwX,go=rX", path)
     return path
+
+
+@pytest.fixture
+def memory_cgroup():
+    """A child of our own, in whichever version has the controller, and the name of its limit."""
+    own = dict(line.split(":", 2)[1:] for line in Path("/proc/self/cgroup").read_text().split())
+    parent, limit = (
+        (Path("/sys/fs/cgroup/memory" + own["memory"]), "memory.limit_in_bytes")
+        if "memory" in own
+        else (Path("/sys/fs/cgroup" + own[""]), "memory.max")
+    )
+    group = parent / f"rankflame-test-{os.getpid()}"
+    try:
+        group.mkdir()
+    except OSError as error:
+        pytest.skip(f"no cgroup can be made here: {error}")
+    try:
+        if not (group / limit).exists() or len(Path("/proc/swaps").read_text().splitlines()) > 1:
+            pytest.skip("this machine has swap, or gives our cgroup's children no memory limit")
+        yield group, limit
+    finally:
+        group.rmdir()
+
+
+@pytest.fixture
+def new_daemon(work, scratch, public_build):
+    """Makes a daemon on a cgroup of its own, which is not started yet."""
+    with contextlib.ExitStack() as daemons:
+
+        def make(**settings):
+            daemon = Daemon(scratch(), public_build, **settings)
+            daemons.callback(daemon.remove)
+            return daemon
+
+        yield make
 
 
 @pytest.fixture(scope="session")

@@ -1,10 +1,8 @@
 """Mappings, resident pages, peaks and kills, as they are recorded by default."""
 
 import json
-import os
 import re
 import signal
-from pathlib import Path
 
 import pytest
 from pytest import approx
@@ -108,7 +106,8 @@ def test_an_exec_chain_keeps_the_applications_memory_and_not_its_parents(out):
 @root
 def test_the_peak_of_a_rank_is_of_its_processes_together(out):
     """The first ends before the other two begin, and those overlap."""
-    script = f"{STEPS} map=70 fill; {STEPS} hold=50 fill rest=1500 & {STEPS} also_hold=40 fill rest=1500; wait"
+    script = f"{STEPS} map=70 fill; {STEPS} hold=50 fill rest=1500 & "
+    script += f"{STEPS} also_hold=40 fill rest=1500; wait"
     recording = record(out, *MPIRUN["mpich"], "-n", 1, "sh", "-c", script)
     mapped = sites(recording, "mapped", selection=("--ranks", 0))
     assert [mapped[name][0] for name in ("map", "hold", "also_hold")] == approx(
@@ -140,7 +139,7 @@ def test_an_attach_sees_what_comes_after_it_and_says_so(out):
     assert resident["also_fill"][0] == approx(30 * MIB, abs=FAULT_ERROR)
     assert resident["[unattributed]"][0] == approx(81 * MIB, abs=2 * FAULT_ERROR)
     assert re.search(
-        r"20\d MiB resident at its peak before the recording.* cannot see what was allocated before",
+        r"20\d MiB resident at its peak before the recording.* cannot see what was allocated",
         summary(recording),
     )
 
@@ -152,28 +151,6 @@ def test_an_idle_process_that_outlives_the_recording_has_its_peak(out):
     recorder.send_signal(signal.SIGINT)
     (row,) = Recording(out, finish(recorder)).table("ranks")
     assert row["peak_rss_bytes"] == approx(41 * MIB, abs=FAULT_ERROR)
-
-
-@pytest.fixture
-def memory_cgroup():
-    """A child of our own, in whichever version has the controller, and the name of its limit."""
-    own = dict(line.split(":", 2)[1:] for line in Path("/proc/self/cgroup").read_text().split())
-    parent, limit = (
-        (Path("/sys/fs/cgroup/memory" + own["memory"]), "memory.limit_in_bytes")
-        if "memory" in own
-        else (Path("/sys/fs/cgroup" + own[""]), "memory.max")
-    )
-    group = parent / f"rankflame-test-{os.getpid()}"
-    try:
-        group.mkdir()
-    except OSError as error:
-        pytest.skip(f"no cgroup can be made here: {error}")
-    try:
-        if not (group / limit).exists() or len(Path("/proc/swaps").read_text().splitlines()) > 1:
-            pytest.skip("this machine has swap, or gives our cgroup's children no memory limit")
-        yield group, limit
-    finally:
-        group.rmdir()
 
 
 HOG = f"{STEPS} hold=30 fill release also_hold=20 also_fill grow=400"

@@ -6,6 +6,10 @@
 #include "known_store.h"
 #include "output/results.h"
 
+/* The columns from flags on. */
+#define BALANCED ",,,,,,0.00,,"
+#define UNJUDGED ",,,,,,,,"
+
 #define NONE STORE_NONE
 #define AT(seconds) (KNOWN_START_NS + (seconds)*NS_PER_S)
 #define WAIT "main|libmpi.so!MPI_Allreduce"
@@ -78,12 +82,14 @@ static void jobs_have_their_users_true_times_and_states(G_GNUC_UNUSED void **sta
 	assert_string_equal(
 		CSV("jobs"),
 		"job,user,command,start,end,ranks,nodes,state,kind,world,uid,processes,cpu_s,gpu_"
-		"s\n"
+		"s,flags,cores,cores_used_pct,gpus,idle_gpus,imbalance_pct,memory_limit_bytes,"
+		"memory_used_pct\n"
 		"9,alice,/opt/lmp -in a,2026-03-01T11:50:00.000Z,,2,1,running,batch,none,1000,2,"
-		"20.000000,\n"
+		"20.000000,,imbalance,,,,,40.00,,\n"
 		"10,bob,lmp -in b,2026-03-01T12:00:01.000Z,2026-03-01T12:00:03.250Z,2,1,finished,"
-		"batch,none,1001,2,4.000000,\n"
-		",root,sshd,2026-03-01T11:50:00.000Z,,0,1,running,other,,0,300,0.050000,\n");
+		"batch,none,1001,2,4.000000," BALANCED "\n"
+		",root,sshd,2026-03-01T11:50:00.000Z,,0,1,running,other,,0,300,0.050000," UNJUDGED
+		"\n");
 }
 
 static void several_jobs_are_listed_and_never_compared(G_GNUC_UNUSED void **state)
@@ -191,12 +197,15 @@ static void without_a_scheduler_each_launch_is_a_job(G_GNUC_UNUSED void **state)
 	add_launch(store, KNOWN_BOB, "a b", 0);
 	close_at_noon(store);
 #define TIMES "2026-03-01T11:50:00.000Z,2026-03-01T12:00:05.000Z"
-	assert_rows(CSV("jobs"),
-		    ",alice,app," TIMES ",2,1,finished,launch,a b,1000,5,4.000000,\n"
-		    ",alice,app," TIMES ",2,1,failed,launch,c,1000,5,4.000000,\n"
-		    ",bob,app," TIMES ",2,1,finished,launch,a b,1001,5,4.000000,\n"
-		    ",alice,bash,2026-03-01T11:50:00.000Z,,0,1,running,other,,1000,2,0.000000,\n"
-		    ",bob,bash,2026-03-01T11:50:00.000Z,,0,1,running,other,,1001,1,0.000000,\n");
+	assert_rows(
+		CSV("jobs"),
+		",alice,app," TIMES ",2,1,finished,launch,a b,1000,5,4.000000," BALANCED "\n"
+		",alice,app," TIMES ",2,1,failed,launch,c,1000,5,4.000000," BALANCED "\n"
+		",bob,app," TIMES ",2,1,finished,launch,a b,1001,5,4.000000," BALANCED "\n"
+		",alice,bash,2026-03-01T11:50:00.000Z,,0,1,running,other,,1000,2,0.000000," UNJUDGED
+		"\n"
+		",bob,bash,2026-03-01T11:50:00.000Z,,0,1,running,other,,1001,1,0.000000," UNJUDGED
+		"\n");
 	assert_says(known_summary(""), "3 jobs of 2 users · 6 ranks on 1 node");
 	assert_says(known_summary(""), "rankflame report --world 'a b' --user alice DIR");
 	assert_says(known_summary(""), "World c of alice: The ranks are balanced");
@@ -215,7 +224,7 @@ static void a_launched_command_is_one_job_however_many_worlds_it_has(G_GNUC_UNUS
 	close_at_noon(store);
 	assert_rows(CSV("jobs"), ",77,mpirun "
 				 "app,2026-03-01T12:00:00.000Z,2026-03-01T12:00:09.000Z,4,1,"
-				 "finished,launch,,77,5,8.000000,\n");
+				 "finished,launch,,77,5,8.000000," BALANCED "\n");
 }
 
 static void what_a_job_runs_as_root_stays_its_users(G_GNUC_UNUSED void **state)
@@ -235,9 +244,12 @@ static void what_a_job_runs_as_root_stays_its_users(G_GNUC_UNUSED void **state)
 	/* Anyone can set the variable. */
 	process(store, (struct process_row){ .name = "sh", .job = "9", .uid = KNOWN_BOB });
 	close_at_noon(store);
-	assert_rows(CSV("jobs"),
-		    "9,alice,app,2026-03-01T11:50:00.000Z,,1,1,running,batch,9.0,1000,3,4.000000,\n"
-		    "9,bob,sh,2026-03-01T11:50:00.000Z,,0,1,running,batch,,1001,1,0.000000,\n");
+	assert_rows(
+		CSV("jobs"),
+		"9,alice,app,2026-03-01T11:50:00.000Z,,1,1,running,batch,9.0,1000,3,4."
+		"000000," UNJUDGED "\n"
+		"9,bob,sh,2026-03-01T11:50:00.000Z,,0,1,running,batch,,1001,1,0.000000," UNJUDGED
+		"\n");
 	assert_says(known_summary(""), "rankflame report --job 9 --user alice DIR");
 }
 

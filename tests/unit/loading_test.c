@@ -90,7 +90,7 @@ static void a_mistaken_command_line_gets_one_line(G_GNUC_UNUSED void **state)
 		{ "report --ranks 3-1 out", "runs backwards" },
 		{ "report out --table", "--table needs a value" },
 		{ "report out -o", "-o needs a value" },
-		{ "report --since 5 out", "no option --since" },
+		{ "report --after 5 out", "no option --after" },
 		{ "report -x out", "no option -x" },
 		{ "report --table waits out",
 		  "no such table 'waits': choose from ranks, functions," },
@@ -206,7 +206,7 @@ static void write_rich_store(void)
 	store->run.is_attached = true;
 	store_put_node(store->writer, &(struct node_row){ "EPYC", 1, 2, 3 });
 	store_put_user(store->writer, &(struct user_row){ 1, "alice" });
-	store_put_note(store->writer, &(struct note_row){ "A note." });
+	store_put_note(store->writer, &(struct note_row){ .text = "A note." });
 	known_close(store);
 	known_alter(STORE, "INSERT INTO gaps VALUES (1, 2, 'why')");
 }

@@ -16,8 +16,8 @@
 
 static void put_small_job(struct store_writer *writer)
 {
-	struct process_row rank = { 1, 0, 4242, 0, "lmp", AWKWARD, "88", "w", "openmpi",
-				    0, 0, 2,	0, 1000,  NONE,	   NONE, NONE };
+	struct process_row rank = { 1, 0, 4242, 0, "lmp", AWKWARD, "88", "w",  "openmpi",
+				    0, 0, 2,	0, 1000,  NONE,	   NONE, NONE, 0 };
 	const struct record records[] = {
 		{ 10, 0, 1, 2, METRIC_CPU, 1, NS_PER_S },
 		{ 11, 0, 1, 2, METRIC_CPU, 2, 2 * NS_PER_S },
@@ -45,7 +45,7 @@ static void put_small_job(struct store_writer *writer)
 	store_put_gpu_operation(
 		writer, &(struct gpu_operation_row){ 3, "pocl", NULL, "64x32", NULL, "device" });
 	store_put_loss(writer, &(struct loss_row){ 0, "throttled", 1 });
-	store_put_note(writer, &(struct note_row){ AWKWARD });
+	store_put_note(writer, &(struct note_row){ .text = AWKWARD });
 	store_put_node(writer, &(struct node_row){ "EPYC", 64, 128, INT64_C(1) << 38 });
 	store_put_user(writer, &(struct user_row){ 0, "root" });
 	store_put_device(writer, &(struct device_row){ 1, "0000:c1:00.0", "xe", AWKWARD, NONE });
@@ -64,7 +64,7 @@ static void put_small_job(struct store_writer *writer)
 	store_put_source_line(writer, &(struct source_line_row){ 2, 0, 0, 1, 30 });
 	store_put_source_line(writer, &(struct source_line_row){ 2, 1, 4, 1, 12 });
 	store_put_loss(writer, &(struct loss_row){ 0, "throttled", 5 });
-	store_put_note(writer, &(struct note_row){ AWKWARD });
+	store_put_note(writer, &(struct note_row){ .text = AWKWARD });
 	store_put_device_reading(
 		writer, &(struct device_reading_row){ 1, 1000 + NS_PER_S, 80, 4096, NONE, 250500 });
 	store_put_device_use(writer, &(struct device_use_row){ 1, 1, NS_PER_S / 4, 8192, 1 });
@@ -80,7 +80,7 @@ static void assert_small_job(const char *path)
 		     FIXTURE_RUN
 		     "|node07.cluster|lmp -in in.lj|0.1.0|bpf|199|1000|finished|NULL|1");
 	assert_query(db, "SELECT * FROM processes",
-		     "1|NULL|4242|0|lmp|" AWKWARD "|88|w|openmpi|0|0|2|0|1000|9000|0|NULL");
+		     "1|NULL|4242|0|lmp|" AWKWARD "|88|w|openmpi|0|0|2|0|1000|9000|0|NULL|0");
 	assert_query(db, "SELECT * FROM threads", "1|1|7|");
 	assert_query(db, "SELECT * FROM modules", "1|native|/bin/lmp|ab12|NULL");
 	assert_query(db, "SELECT * FROM functions WHERE id IN (2, 3)",
@@ -92,7 +92,7 @@ static void assert_small_job(const char *path)
 	assert_query(db, "SELECT * FROM gpu_operations", "3|pocl|NULL|64x32|NULL|device");
 	assert_query(db, "SELECT * FROM stacks WHERE id > 2", "3|1|3|NULL\n4|NULL|NULL|too_deep");
 	assert_query(db, "SELECT * FROM losses", "0|throttled|5");
-	assert_query(db, "SELECT * FROM notes", AWKWARD);
+	assert_query(db, "SELECT text FROM notes", AWKWARD);
 	assert_query(db, "SELECT * FROM gaps", "");
 	assert_query(db, "SELECT * FROM node", "EPYC|64|128|274877906944");
 	assert_query(db, "SELECT * FROM users", "0|root");

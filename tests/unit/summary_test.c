@@ -250,7 +250,7 @@ static void whatever_is_missing_is_told_with_its_cause(G_GNUC_UNUSED void **stat
 	known_cpu(store, rank, "cut=no_unwind_data|/opt/libblas.so!dgemm", 1);
 	store_put_loss(store->writer, &(struct loss_row){ 0, "sample_ring_full", 400 });
 	store_put_loss(store->writer, &(struct loss_row){ rank, "of_the_future", 3 });
-	store_put_note(store->writer, &(struct note_row){ "Kernel names are hidden." });
+	store_put_note(store->writer, &(struct note_row){ .text = "Kernel names are hidden." });
 	store->run.state = "interrupted";
 	store->run.reason = "the command was killed by SIGSEGV";
 	known_close(store);

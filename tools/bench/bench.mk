@@ -1,9 +1,12 @@
 # `make bench` measures rankflame beside perf; docs/performance.md has the methods.
 # BENCH="flood launch" runs only some parts. `tools/setup bench` installs what they need.
 
-BENCH_PROGRAMS := $(BUILD)/bench/flood $(BUILD)/bench/stolen $(BUILD)/bench/memory_loop
+BENCH_PROGRAMS := $(BUILD)/bench/flood $(BUILD)/bench/stolen $(BUILD)/bench/memory_loop \
+	$(BUILD)/bench/busy_hour
 
 $(BUILD)/bench/flood: $(addprefix $(BUILD)/obj/tools/bench/,flood.o flood_events.o) $(CORE)
+$(BUILD)/bench/busy_hour: $(BUILD)/obj/tools/bench/busy_hour.o $(CORE)
+$(BUILD)/bench/flood $(BUILD)/bench/busy_hour:
 	@mkdir -p $(@D)
 	$(CC) $(CFLAGS) $(LDFLAGS) -o $@ $^ $(LIBS)
 

@@ -30,13 +30,13 @@ def cpu_seconds(pid: int) -> float:
     return (int(user) + int(system)) / os.sysconf("SC_CLK_TCK")
 
 
-def resident_bytes(pid: int) -> int:
+def resident_bytes(pid: int, key: str = "Rss:") -> int:
     """Without mapped BPF maps, which bpf_objects() counts whole."""
     total, is_bpf = 0, False
     for line in (PROC / f"{pid}/smaps").read_text(errors="replace").splitlines():
         if re.match(r"[0-9a-f]+-", line):
             is_bpf = line.endswith("bpf-map")
-        elif line.startswith("Rss:") and not is_bpf:
+        elif line.startswith(key) and not is_bpf:
             total += int(line.split()[1]) * 1024
     return total
 

@@ -56,7 +56,7 @@ def heap(bench: Bench) -> Iterator[Figure]:
         )
         for figures, difference in zip(added, differences, strict=True):
             figures.append(difference)
-    our_ns, their_ns, our_s, their_s = map(median, added)
+    our_ns, their_ns, our_s, their_s = (median(figures) for figures in added)
     yield Figure(
         "--heap: added to a malloc and free", "ns; heaptrack", our_ns, their_ns, at_most=10
     )
@@ -80,13 +80,13 @@ def added_ns(bench: Bench, kind: str, count: int) -> tuple[float, float]:
     """What each turn of a loop takes without memory tracking, and how much more with it."""
     pairs = [
         [
-            run_costs(bench, recorder(bench, *options), loop(bench, kind, count))[0]
-            for options in (["--no-memory"], [])
+            run_costs(bench, recorder(bench, "--no-memory"), loop(bench, kind, count))[0],
+            run_costs(bench, recorder(bench), loop(bench, kind, count))[0],
         ]
         for _ in range(FAULT_ROUNDS)
     ]
     # Runs differ by a third on a virtual machine, and only ever upwards.
-    without, with_it = map(min, zip(*pairs, strict=True))
+    without, with_it = (min(pair[side] for pair in pairs) for side in (0, 1))
     return without, with_it - without
 
 

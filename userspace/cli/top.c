@@ -18,7 +18,7 @@
 #include "output/units.h"
 
 #define ORDER_KEYS "rcigm" /* as enum top_order */
-#define KEYS_HELP "q quit  j jobs only  ↑↓ scroll  sort: r rank  c cpu  i mpi  g gpu  m memory"
+#define KEYS_HELP "q quit  j jobs  ↑↓ scroll  sort: r rank  c cpu  i mpi  g gpu  m memory"
 #define OTHER_ROWS 3 /* the title, the heading and the keys */
 #define PIPE_WIDTH 160
 

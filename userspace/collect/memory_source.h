@@ -7,4 +7,4 @@
 struct source *memory_source_open(const struct source_parts *parts);
 
 /* The map of bpf/allocator_calls.h, or -1 if source is NULL. */
-int memory_source_calls_fd(const struct source *source);
+int memory_source_calls_fd(const struct source *base);

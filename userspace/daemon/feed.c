@@ -32,6 +32,12 @@ static bool keep_scope(const struct scope *scope, struct snapshot *snapshot)
 	return snapshot->processes->len;
 }
 
+static bool may_cover(struct snapshot *snapshot, const struct scope *scope)
+{
+	return !snapshot->cgroup || !g_strcmp0(snapshot->cgroup, scope->cgroup) ||
+	       keep_scope(scope, snapshot);
+}
+
 static int start_own(struct feed *feed, struct error *err)
 {
 	struct config *config = feed->config;
@@ -60,7 +66,7 @@ int feed_open(struct feed *feed, const char *config_path, struct error *err)
 		return code;
 	/* A daemon on one cgroup may not see the scope, and root has another way. */
 	if (!client_ask_live(feed->config->socket, &first, &silence) &&
-	    (keep_scope(&feed->scope, first) || geteuid()))
+	    (may_cover(first, &feed->scope) || geteuid()))
 		return 0;
 	if (feed->scope.kind == SCOPE_ALL && scope_check(&feed->scope, NULL))
 		return fail(err, -EACCES,

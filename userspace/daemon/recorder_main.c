@@ -27,6 +27,7 @@
 
 struct endless {
 	const struct config *config;
+	const struct scope *scope;
 	int socket;
 	struct session session;
 	struct windows *windows;
@@ -100,6 +101,7 @@ static void tell(struct endless *endless)
 
 	g_autoptr(owned_snapshot) snapshot = live_take_snapshot(live, (int64_t)endless->told_ns);
 
+	snapshot->cgroup = endless->scope->cgroup;
 	snapshot->lost_samples = (int64_t)recording->lost_samples;
 	snapshot->own_cpu_ns = (int64_t)endless->use.cpu_ns;
 	snapshot->own_bytes = (int64_t)endless->use.bytes;
@@ -181,9 +183,9 @@ int recorder_main(const void *data, int socket)
 		.has_probes = config->has_probes,
 	};
 	struct run_row run = session_describe(&options);
-	struct endless endless = {
-		config, socket, .windows = windows_new(config->directory, &run, plan->last_end_ns)
-	};
+	struct endless endless = { config, plan->scope, socket,
+				   .windows = windows_new(config->directory, &run,
+							  plan->last_end_ns) };
 	g_autofree char *greeting = NULL;
 	struct error err;
 

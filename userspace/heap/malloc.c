@@ -101,7 +101,7 @@ AGENT_EXPORT int pthread_getattr_np(pthread_t th, pthread_attr_t *attr)
 	bool was_busy = heap_is_busy;
 
 	heap_is_busy = true;
-	next = next ?: dlsym(RTLD_NEXT, "pthread_getattr_np");
+	next = next ?: (typeof(next))dlsym(RTLD_NEXT, "pthread_getattr_np");
 
 	int code = next ? next(th, attr) : ENOSYS;
 

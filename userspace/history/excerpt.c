@@ -274,7 +274,7 @@ static void begin_database(struct draft *draft)
 		return;
 
 	g_autofree char *limit = g_strdup_printf("PRAGMA max_page_count = %zu",
-						 draft->order->max_bytes / (size_t)page_bytes);
+						 draft->order->max_bytes / (size_t)page_bytes + 1);
 
 	draft->result = sqlite3_exec(db, limit, NULL, NULL, NULL);
 }

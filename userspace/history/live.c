@@ -103,6 +103,12 @@ void live_list(struct live *live, uint32_t process, bool is_alive)
 	figures->process.is_alive = is_alive;
 }
 
+/* As in a report, a language binding gives way to it. */
+static bool is_c_call(const struct function_row *function)
+{
+	return function && function->is_mpi && g_str_has_prefix(function->name, "MPI_");
+}
+
 /* The outermost MPI call, or else the leaf. NULL if it has no name yet. */
 static const struct function_row *function_of(const struct row_cache *rows, int64_t id,
 					      bool is_leaf)
@@ -117,7 +123,8 @@ static const struct function_row *function_of(const struct row_cache *rows, int6
 		const struct function_row *function =
 			location ? row_cache_find(rows, TABLE_FUNCTIONS, location->function) : NULL;
 
-		if (is_first || (function && function->is_mpi))
+		if (is_first ||
+		    (function && function->is_mpi && !(is_c_call(found) && !is_c_call(function))))
 			found = function;
 		id = is_leaf ? 0 : stack->parent;
 	}

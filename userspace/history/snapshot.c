@@ -15,7 +15,7 @@ struct field {
 #define TEXT(type, name) { #name, offsetof(struct type, name), true }
 
 static const struct field public_fields[] = {
-	NUMBER(snapshot, serial), NUMBER(snapshot, span_ns), { 0 }
+	NUMBER(snapshot, serial), NUMBER(snapshot, span_ns), TEXT(snapshot, cgroup), { 0 }
 };
 static const struct field own_fields[] = {
 	NUMBER(snapshot, samples), NUMBER(snapshot, lost_samples), NUMBER(snapshot, own_cpu_ns),

@@ -18,6 +18,7 @@ struct live_process {
 
 struct snapshot {
 	int64_t serial, span_ns;
+	const char *cgroup; /* the directory of the one that is recorded; NULL for the node */
 	/* The collector's own. The first three count from its start. */
 	int64_t samples, lost_samples, own_cpu_ns, own_bytes;
 	int64_t is_writing;

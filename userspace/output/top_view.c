@@ -9,8 +9,8 @@
 #include "store/table_reader.h"
 
 #define COMPARE(a, b) (((a) > (b)) - ((a) < (b)))
-#define WHO_WIDTH 20
-#define PROGRAM_WIDTH 12
+#define WHO_WIDTH 22
+#define PROGRAM_WIDTH 15
 /* Without a rank or a job, a process that does nothing is shown only if it is this large. */
 #define NOTABLE_BYTES (100 << 20)
 
@@ -144,7 +144,8 @@ static char *lay_out(const struct top_view *view, bool has_kernels, const char *
 	g_autoptr(GString) line = g_string_new(NULL);
 
 	append_cell(line, cells[0], WHO_WIDTH, false);
-	append_cell(line, cells[1], PROGRAM_WIDTH, false);
+	if (view->width >= PAGE_WIDTH)
+		append_cell(line, cells[1], PROGRAM_WIDTH, false);
 	g_string_append_printf(line, "%6s %4s %4s %8s  ", cells[2], cells[3], cells[4], cells[5]);
 
 	size_t room = view->width - MIN(view->width, text_width(line->str) + 1);

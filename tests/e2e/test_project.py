@@ -28,7 +28,9 @@ OPTIONS = {
         "--cgroup",
         "--all",
     ],
-    "report": ["--table", "--format", "--ranks", "--run", "--world"],
+    "report": ["--table", "--format", "--ranks", "--run", "--world", "--since", "--until"],
+    "daemon": ["--config", "--cgroup", "-o"],
+    "top": ["--pid", "--cgroup", "--count"],
     "doctor": ["--format", "--module"],
     "export": ["--format", "-o", "--metric", "--by", "--ranks"],
 }
@@ -66,6 +68,8 @@ def test_the_installed_program_records_and_finds_its_agent(work, out):
     job = ["sh", "-c", 'echo "$OPENCL_LAYERS"; "$0" 0.2', SPINNER]
     result = run(*record_command(out, *job, program=work / "opt/rf/bin/rankflame"))
     (agent,) = (work / "opt/rf/lib").rglob("*agent.so")
+    unit = (work / "opt/rf/lib/systemd/system/rankflame.service").read_text()
+    assert "ExecStart=/opt/rf/bin/rankflame daemon" in unit
     assert agent.samefile(result.stdout.strip())
     assert_spinner(Recording(out).stacks(), ("main", "plain_work"), 0.2)
 

@@ -14,6 +14,7 @@
 #define COMMIT_NS NS_PER_S
 /* Each of its rounds commits what the one before took in, which is then under 2 s old. */
 #define ENDLESS_ROUND_NS (950 * NS_PER_MS)
+#define ENDLESS_ROUND_MIN_NS (8 * NS_PER_MS)
 
 struct loop {
 	struct recording *recording;
@@ -57,6 +58,11 @@ static void poll_until(struct pollfd *fds, size_t count, uint64_t deadline_ns)
 	ppoll(fds, count, &(struct timespec){ wait_ns / NS_PER_S, wait_ns % NS_PER_S }, NULL);
 }
 
+static uint64_t shortest_round_ns(const struct loop *loop)
+{
+	return loop->recording->is_endless ? ENDLESS_ROUND_MIN_NS : ROUND_MIN_NS;
+}
+
 void loop_wait(struct loop *loop, int other_fd, uint64_t deadline_ns)
 {
 	struct pollfd fds[SOURCES_MAX + 2] = { { other_fd, POLLIN, 0 },
@@ -72,9 +78,9 @@ void loop_wait(struct loop *loop, int other_fd, uint64_t deadline_ns)
 	}
 	if (loop->recording->is_endless)
 		deadline_ns = MIN(deadline_ns, loop->commit_ns + ENDLESS_ROUND_NS);
-	/* A burst of events is taken in batches. */
-	poll_until(fds, 1, loop->round_ns + ROUND_MIN_NS);
 	poll_until(fds, loop->source_count + 2, MIN(loop->round_ns + patience_ns, deadline_ns));
+	/* A burst of events is taken in batches. */
+	poll_until(fds, 1, loop->round_ns + shortest_round_ns(loop));
 }
 
 static void account(struct loop *loop, bool is_last)
@@ -110,6 +116,7 @@ static void commit_if_due(struct loop *loop)
 void loop_round(struct loop *loop)
 {
 	struct recording *recording = loop->recording;
+	uint64_t last_commit_ns = loop->commit_ns;
 
 	binaries_collect(recording->binaries);
 	/* Here the last round's instructions have their names, and this round's are not yet in. */
@@ -126,11 +133,13 @@ void loop_round(struct loop *loop)
 		if (loop->sources[i]->publish)
 			loop->sources[i]->publish(loop->sources[i]);
 	memory_books_settle(recording->memory, false);
-	naming_ask_for_symbols(recording->binaries);
+	if (!recording->is_endless || loop->commit_ns != last_commit_ns)
+		naming_ask_for_symbols(recording->binaries);
 }
 
 uint64_t loop_end_window(struct loop *loop)
 {
+	naming_ask_for_symbols(loop->recording->binaries);
 	account(loop, false);
 	return now_ns();
 }
@@ -168,7 +177,7 @@ unsigned int loop_settle(struct loop *loop)
 
 		if (!left || now_ns() >= deadline_ns)
 			return left;
-		poll_until(NULL, 0, now_ns() + ROUND_MIN_NS);
+		poll_until(NULL, 0, now_ns() + shortest_round_ns(loop));
 	}
 }
 

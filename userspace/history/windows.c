@@ -7,6 +7,8 @@
 #include "store/causes.h"
 #include "store/paths.h"
 
+/* A sync each second, all year, would wear a disk, and be a fifth of the cost on a small node. */
+#define SYNC_PAUSE_S 15
 /* Trouble shows at the commit after the one that met it. */
 #define TROUBLE_DELAY_NS (3 * NS_PER_S)
 
@@ -193,6 +195,7 @@ int windows_turn(struct windows *windows, uint64_t time_ns, struct error *err)
 		return fail(err, code, "cannot write in %s: %s; %s", windows->directory,
 			    strerror(-code), store_cure_for(code));
 	}
+	store_writer_sync_every(target->writer, SYNC_PAUSE_S);
 	row_cache_send_standing(windows->rows, target);
 	tell_gap(windows, run->start_ns);
 	return 0;

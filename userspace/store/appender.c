@@ -16,6 +16,7 @@
 struct appender {
 	pthread_t thread;
 	atomic_size_t weight;
+	_Atomic int64_t sync_pause_us;
 	_Atomic int64_t waiting_since_us; /* for the disk; 0 when not */
 
 	GMutex lock; /* for this group; never held while waiting for the disk */
@@ -28,7 +29,7 @@ struct appender {
 	int fd;
 	GQueue unwritten;
 	uint64_t log_size;
-	int64_t last_block;
+	int64_t last_block, synced_us;
 	bool has_shortfall;
 };
 
@@ -76,7 +77,7 @@ static int sync_log(int fd)
 }
 
 /* A segment counts as written once it is synced: NFS reports a full disk no sooner. */
-static int append_unwritten(struct appender *appender)
+static int append_unwritten(struct appender *appender, bool is_last)
 {
 	uint64_t size = appender->log_size;
 	size_t count = 0;
@@ -89,8 +90,12 @@ static int append_unwritten(struct appender *appender)
 	}
 	note_wait_for_disk(appender);
 
-	int sync_status = count ? sync_log(appender->fd) : 0;
+	bool is_due = is_last ||
+		      appender->waiting_since_us >= appender->synced_us + appender->sync_pause_us;
+	int sync_status = count && is_due ? sync_log(appender->fd) : 0;
 
+	if (is_due)
+		appender->synced_us = appender->waiting_since_us;
 	if (sync_status)
 		return sync_status;
 	appender->log_size = size;
@@ -164,7 +169,7 @@ static void *append_until_finished(void *argument)
 		goes_on = take_incoming(appender, &segments);
 		encode_all(appender, &segments);
 
-		int trouble = append_unwritten(appender);
+		int trouble = append_unwritten(appender, !goes_on);
 
 		if (trouble || appender->has_shortfall)
 			mark_shortfall(appender, trouble);
@@ -225,6 +230,11 @@ void appender_add(struct appender *appender, struct segment *segment)
 	g_queue_push_tail(&appender->incoming, segment);
 	g_cond_broadcast(&appender->changed);
 	g_mutex_unlock(&appender->lock);
+}
+
+void appender_sync_every(struct appender *appender, unsigned int seconds)
+{
+	appender->sync_pause_us = seconds * G_TIME_SPAN_SECOND;
 }
 
 size_t appender_weight(const struct appender *appender)

@@ -21,6 +21,8 @@ int appender_start(int fd, struct segment *first, struct appender **appender);
 /* Takes segment. */
 void appender_add(struct appender *appender, struct segment *segment);
 
+void appender_sync_every(struct appender *appender, unsigned int seconds);
+
 /* The sum of segment_weight() over what is not yet on the disk. Cheap enough for every record. */
 size_t appender_weight(const struct appender *appender);
 

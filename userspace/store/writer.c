@@ -235,6 +235,11 @@ void store_writer_commit(struct store_writer *writer)
 	writer->segment = segment_new();
 }
 
+void store_writer_sync_every(struct store_writer *writer, unsigned int seconds)
+{
+	appender_sync_every(writer->appender, seconds);
+}
+
 bool store_writer_has_new_trouble(struct store_writer *writer, struct error *err)
 {
 	int code = appender_trouble(writer->appender);

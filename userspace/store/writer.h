@@ -63,6 +63,9 @@ void store_put_record(struct store_writer *writer, uint32_t process, const struc
 /* Queues all that was put since the last commit as one segment, with a clock anchor. */
 void store_writer_commit(struct store_writer *writer);
 
+/* Instead of at each commit. A crash of the node can then cost that much, and a kill no more. */
+void store_writer_sync_every(struct store_writer *writer, unsigned int seconds);
+
 /* True once for each spell of trouble with the disk; err names the file, cause and cure. */
 bool store_writer_has_new_trouble(struct store_writer *writer, struct error *err);
 

@@ -27,6 +27,7 @@ static int open_link(struct link *link, const struct record_options *options,
 		.run = run,
 		.command = options->description,
 		.agent_address = options->has_agent ? agent_address : NULL,
+		.way = options->way,
 		.user = user,
 		.scope = &options->scope,
 		.ranks = options->ranks,
@@ -51,6 +52,9 @@ static int start_collector(struct link *link, const struct record_options *optio
 	if (!code && options->has_agent &&
 	    environment_add_agent(&plan->environment, address, plan->user, err))
 		complain("%s", err->text);
+	if (!code && link->way == WAY_TIMER)
+		code = environment_add_timer(&plan->environment, address, options->frequency_hz,
+					     plan->user, err);
 	if (!code && options->heap_interval &&
 	    environment_add_heap_agent(&plan->environment, address, options->heap_interval,
 				       plan->user, err))

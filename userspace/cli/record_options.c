@@ -2,6 +2,7 @@
 
 #include <getopt.h>
 #include <stdio.h>
+#include <string.h>
 #include <unistd.h>
 
 #include "analyze/rank_list.h"
@@ -90,6 +91,15 @@ static bool parse_ranks(const char *text, GArray **ranks)
 	return false;
 }
 
+static bool parse_way(const char *text, enum way *way)
+{
+	for (*way = 0; *way <= WAY_BEST; ++*way)
+		if (!strcmp(text, way_name(*way)))
+			return true;
+	complain("there is no sampler '%s': give --sampler auto, bpf, daemon, perf or timer", text);
+	return false;
+}
+
 static bool take_scope(struct record_options *options, enum scope_kind kind, const char *option,
 		       const char *value)
 {
@@ -127,6 +137,8 @@ static bool take_option(struct record_options *options, int letter, const char *
 		return parse_frequency(optarg, &options->frequency_hz);
 	case 'D':
 		return parse_duration(optarg, &options->duration_ns);
+	case 'S':
+		return parse_way(optarg, &options->way);
 	case 'R':
 		return parse_ranks(optarg, &options->ranks);
 	case 'p':
@@ -198,6 +210,7 @@ int record_options_parse(struct record_options *options, int argc, char **argv)
 		{ "job", required_argument, NULL, 'J' },
 		{ "cgroup", required_argument, NULL, 'C' },
 		{ "all", no_argument, NULL, 'L' },
+		{ "sampler", required_argument, NULL, 'S' },
 		{ "heap", no_argument, NULL, 'H' },
 		{ "heap-interval", required_argument, NULL, 'I' },
 		{ "no-memory", no_argument, NULL, 'M' },
@@ -210,6 +223,7 @@ int record_options_parse(struct record_options *options, int argc, char **argv)
 	*options =
 		(struct record_options){ .directory = g_strdup_printf("rankflame-%d", getpid()),
 					 .frequency_hz = DEFAULT_FREQUENCY_HZ,
+					 .way = WAY_BEST,
 					 .has_agent = true,
 					 .has_memory = true,
 					 .scope.pids = g_array_new(false, false, sizeof(pid_t)) };

@@ -1,6 +1,7 @@
 /* record_options.h - what record is asked to do. */
 #pragma once
 
+#include "collect/way.h"
 #include "process/scope.h"
 
 #define OPTIONS_ARE_GOOD (-1)
@@ -12,6 +13,7 @@ struct record_options {
 	GArray *ranks;		/* NULL for every process */
 	uint64_t heap_interval; /* 0 without --heap */
 	bool has_agent, has_memory, is_best_effort;
+	enum way way;
 	struct scope scope;
 	char **command;	   /* empty unless the scope is a command */
 	char *description; /* the command, or the option that gave the scope */

@@ -15,7 +15,6 @@
 #include "collect/attachment.h"
 #include "collect/binaries.h"
 #include "collect/control.h"
-#include "collect/lifecycle_source.h"
 #include "collect/session.h"
 #include "output/results.h"
 
@@ -97,23 +96,44 @@ static int invite_command(struct session *session, const struct collector_option
 {
 	struct control_message message;
 
-	control_send(control, CONTROL_READY, 0, NULL);
+	control_send(control, CONTROL_READY, options->way, NULL);
 	if (control_receive(control, &message, -1) || message.kind != CONTROL_INVITE)
 		give_up(session, options, CONTROL_DONE, NULL);
-	return lifecycle_source_invite(session->lifecycle, message.value, err);
+	return session_invite(session, message.value, err);
 }
 
-static void start(struct session *session, const struct collector_options *options)
+/* Sets options->way. If none is allowed, err is about the best. */
+static int open_best_way(struct session *session, struct collector_options *options,
+			 struct error *err)
+{
+	if (options->way != WAY_BEST)
+		return session_open(session, options, err);
+	options->way = WAY_BPF;
+
+	int code = session_open(session, options, err);
+
+	while (code && !session->store && options->way < WAY_TIMER) {
+		struct error later;
+
+		session_discard(session, options);
+		options->way = MAX(options->way + 1, WAY_PERF);
+		if (!(code = session_open(session, options, &later)) || session->store)
+			*err = later;
+	}
+	return code;
+}
+
+static void start(struct session *session, struct collector_options *options)
 {
 	g_autofree char *greeting = NULL;
 	struct error err;
 
-	if (session_open(session, options, &err) ||
+	if (open_best_way(session, options, &err) ||
 	    (session->attach ? attachment_begin(session, options, &greeting, &err)
 			     : invite_command(session, options, &err)))
 		give_up(session, options, CONTROL_REFUSED, err.text);
 	session->run.start_ns = now_ns();
-	sampler_pause(&session->sampler, false);
+	session_begin(session);
 	store_put_run(session->store, &session->run);
 	control_send(control, CONTROL_READY, 0, greeting);
 }
@@ -210,11 +230,10 @@ static void settle(struct session *session)
 static void end_recording(struct session *session, const struct collector_options *options,
 			  const char *interruption)
 {
-	cpu_timers_stop(&session->timers);
 	session->run.end_ns = now_ns();
 	session->run.state = interruption ? "interrupted" : "finished";
 	session->run.reason = interruption;
-	loop_stop(session->loop);
+	session_stop(session);
 	loop_round(session->loop);
 	control_send(control, CONTROL_STOPPED, 0, NULL);
 	if (!session->attach)
@@ -268,8 +287,9 @@ static bool finish_profile(struct session *session, const struct collector_optio
 	return true;
 }
 
-void collector_run(const struct collector_options *options, int control_socket)
+void collector_run(const struct collector_options *given, int control_socket)
 {
+	struct collector_options chosen = *given, *options = &chosen;
 	struct session session;
 
 	control = control_socket;

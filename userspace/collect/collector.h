@@ -2,6 +2,7 @@
 #pragma once
 
 #include "base/identity.h"
+#include "collect/way.h"
 #include "process/scope.h"
 
 struct collector_options {
@@ -9,6 +10,8 @@ struct collector_options {
 	const char *run;
 	const char *command;
 	const char *agent_address; /* NULL if there is no agent */
+	const char *nodes;	   /* as in struct run_row */
+	enum way way;		   /* a session takes no WAY_BEST */
 	const struct identity *user;
 	const struct scope *scope;
 	const GArray *ranks;  /* a rank list, or NULL for every process */
@@ -24,4 +27,4 @@ struct collector_options {
 void collector_raise_limits(void);
 
 /* Becomes the collector: for a child that has just been forked. control is as in control.h. */
-__attribute__((noreturn)) void collector_run(const struct collector_options *options, int control);
+__attribute__((noreturn)) void collector_run(const struct collector_options *given, int control);

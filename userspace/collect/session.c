@@ -74,7 +74,8 @@ struct run_row session_describe(const struct collector_options *options)
 				 .host = g_get_host_name(),
 				 .command = options->command,
 				 .version = RANKFLAME_VERSION,
-				 .sampler = "bpf",
+				 .sampler = way_name(options->way),
+				 .nodes = options->nodes,
 				 .frequency_hz = options->frequency_hz,
 				 .start_ns = now_ns(),
 				 .end_ns = STORE_NONE,
@@ -155,6 +156,8 @@ int session_open(struct session *session, const struct collector_options *option
 	int code;
 
 	*session = (struct session){ 0 };
+	if (options->way != WAY_BPF)
+		return fail(err, -ENOTSUP, "there is no sampler '%s' yet", way_name(options->way));
 	if ((code = check_clock(err)) || (code = load_kernel_parts(session, options, err)) ||
 	    (code = open_store(session, options, err)))
 		return code;
@@ -172,6 +175,22 @@ int session_open(struct session *session, const struct collector_options *option
 	cpu_timers_start(&session->timers);
 	session->hotplug_checked_ns = now_ns();
 	return 0;
+}
+
+int session_invite(struct session *session, pid_t pid, struct error *err)
+{
+	return lifecycle_source_invite(session->lifecycle, pid, err);
+}
+
+void session_begin(struct session *session)
+{
+	sampler_pause(&session->sampler, false);
+}
+
+void session_stop(struct session *session)
+{
+	cpu_timers_stop(&session->timers);
+	loop_stop(session->loop);
 }
 
 static void follow_hotplug(struct session *session)

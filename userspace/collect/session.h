@@ -23,9 +23,18 @@ struct session {
 /* The row of a run that begins now. */
 struct run_row session_describe(const struct collector_options *options);
 
-/* On failure, call session_discard(). */
+/* On failure, call session_discard(). If it has no store by then, another way may be tried. */
 int session_open(struct session *session, const struct collector_options *options,
 		 struct error *err);
+
+/* Takes up a process that waits to exec the command. There may be many, before and after the start.
+ */
+int session_invite(struct session *session, pid_t pid, struct error *err);
+
+/* Samples count from now on. */
+void session_begin(struct session *session);
+/* The next round is the last. */
+void session_stop(struct session *session);
 
 /* Waits as loop_wait() does, and then does a round. */
 void session_step(struct session *session, int other_fd, uint64_t deadline_ns);

@@ -157,8 +157,7 @@ static void end(struct endless *endless)
 	struct session *session = &endless->session;
 	uint64_t deadline_ns = now_ns() + (endless->config->directory ? LAST_NAMES_NS : 0);
 
-	cpu_timers_stop(&session->timers);
-	loop_stop(session->loop);
+	session_stop(session);
 	loop_round(session->loop);
 	while (now_ns() < deadline_ns && loop_settle(session->loop))
 		;
@@ -198,7 +197,7 @@ int recorder_main(const void *data, int socket)
 			   ?: attachment_begin(&endless.session, &options, &greeting, &err);
 
 	if (!code) {
-		sampler_pause(&endless.session.sampler, false);
+		session_begin(&endless.session);
 		endless.swept_ns = now_ns();
 		turn(&endless);
 		code = record(&endless, &err);

@@ -148,3 +148,10 @@ int environment_add_agent(char ***environment, const char *address, const struct
 	*environment = g_environ_setenv(*environment, AGENT_COLLECTOR_VARIABLE, address, true);
 	return 0;
 }
+
+int environment_add_timer(char ***environment G_GNUC_UNUSED, const char *address G_GNUC_UNUSED,
+			  unsigned int frequency_hz G_GNUC_UNUSED,
+			  const struct identity *user G_GNUC_UNUSED, struct error *err)
+{
+	return fail(err, -ENOTSUP, "there is no timer yet");
+}

@@ -14,3 +14,7 @@ int environment_add_agent(char ***environment, const char *address, const struct
 			  struct error *err);
 int environment_add_heap_agent(char ***environment, const char *address, uint64_t interval,
 			       const struct identity *user, struct error *err);
+
+/* For WAY_TIMER, in which the job samples itself. */
+int environment_add_timer(char ***environment, const char *address, unsigned int frequency_hz,
+			  const struct identity *user, struct error *err);

@@ -39,12 +39,13 @@ static int receive_unless_stuck(const struct link *link, struct control_message 
 	return code;
 }
 
-static int await_ready(struct link *link, struct error *err)
+static int await_ready(struct link *link, enum way *way, struct error *err)
 {
 	struct control_message message;
 	int code = receive_unless_stuck(link, &message);
 
 	if (!code && message.kind == CONTROL_READY) {
+		*way = message.value;
 		if (*message.text)
 			complain("%s", message.text);
 		return 0;
@@ -79,13 +80,13 @@ int link_open(struct link *link, const struct collector_options *options, struct
 	close(ends[1]);
 	link->socket = ends[0];
 	link->summary = g_string_new(NULL);
-	return await_ready(link, err);
+	return await_ready(link, &link->way, err);
 }
 
 int link_invite(struct link *link, pid_t job, struct error *err)
 {
 	control_send(link->socket, CONTROL_INVITE, job, NULL);
-	return await_ready(link, err);
+	return await_ready(link, &(enum way){ 0 }, err);
 }
 
 void link_listen(struct link *link)

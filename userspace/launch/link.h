@@ -9,6 +9,7 @@ struct link {
 	pid_t pid;
 	int socket; /* -1 if there is no collector, or no longer */
 	const char *directory;
+	enum way way;	  /* that the collector of a command took */
 	GString *summary; /* held back until the command has ended */
 	bool has_stopped; /* the collector records no more */
 	bool has_failed;  /* the results are missing, or not known to be there */

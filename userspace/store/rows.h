@@ -26,6 +26,7 @@ struct run_row {
 	const char *reason;    /* why it was interrupted, as a phrase */
 	int64_t is_attached;   /* its processes may have begun before it, and may outlive it */
 	int64_t resolution_ns; /* over which its records were summed; 0 if they were not */
+	const char *nodes; /* all that its launch has, as Slurm lists them: "n[01-04]"; or NULL */
 };
 
 /* Table processes, by id. It outlasts exec, and describes the last program. */

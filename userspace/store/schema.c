@@ -25,6 +25,7 @@ const struct schema_table store_tables[TABLE_COUNT] = {
 		TEXT(run_row, reason),
 		LATER_INTEGER(run_row, is_attached, 2),
 		LATER_INTEGER(run_row, resolution_ns, 2),
+		LATER_TEXT(run_row, nodes, 2),
 	}, 1 },
 	[TABLE_PROCESSES] = { "processes", 1, {
 		INTEGER(process_row, id),

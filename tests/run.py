@@ -14,6 +14,8 @@ from xml.etree import ElementTree
 BUILD = Path(os.environ.get("RANKFLAME_BUILD", "build"))
 FULL_FUZZ_SCALE = 20
 UNIT_TIME_LIMIT_S = 600
+# These run side by side. tests/e2e/conftest.py says which tests each has.
+SHARES = ("guest", "services", "rest")
 
 
 def lint() -> Counter[str]:
@@ -55,13 +57,14 @@ def unit_tests(programs: list[str], full: bool) -> Counter[str]:
         return sum(pool.map(lambda program: run_unit_program(program, full), programs), Counter())
 
 
-def end_to_end_tests(as_root: str, full: bool) -> Counter[str]:
-    report = BUILD / "junit.xml"
+def run_share(share: str, as_root: str, full: bool) -> Counter[str]:
+    report = BUILD / f"junit-{share}.xml"
     report.unlink(missing_ok=True)
     command = [*shlex.split(as_root), "env", f"RANKFLAME_BUILD={BUILD}", sys.executable, "-B"]
-    command += ["-m", "pytest", "tests/e2e", f"--junitxml={report}"]
+    command += ["-m", "pytest", "tests/e2e", f"--share={share}", f"--junitxml={report}"]
     command += ["--full"] if full else []
-    status = subprocess.call(command)
+    result = subprocess.run(command, stdout=subprocess.PIPE, text=True, errors="replace")
+    print(f"-- {share}\n{result.stdout}", flush=True)
     counts: Counter[str] = Counter()
     for case in ElementTree.parse(report).iter("testcase") if report.exists() else []:
         tags = {child.tag for child in case}
@@ -69,9 +72,14 @@ def end_to_end_tests(as_root: str, full: bool) -> Counter[str]:
             counts["failed"] += 1
         else:
             counts["skipped" if "skipped" in tags else "passed"] += 1
-    if status != 0 and not counts["failed"]:
+    if result.returncode != 0 and not counts["failed"]:
         counts["failed"] = 1
     return counts
+
+
+def end_to_end_tests(as_root: str, full: bool) -> Counter[str]:
+    with ThreadPoolExecutor(len(SHARES)) as pool:
+        return sum(pool.map(lambda share: run_share(share, as_root, full), SHARES), Counter())
 
 
 def main() -> int:

@@ -24,6 +24,7 @@ from guest import Guest, what_is_missing  # noqa: E402
 DEFAULT_TIME_LIMIT_S = 120
 GUEST_TIME_LIMIT_S = 600
 KERNELS = ["6.1", *(pytest.param(series, marks=pytest.mark.full) for series in ("6.12", "5.10"))]
+SERVICES = {"new_daemon"}
 CLONE_NEWNS = 0x20000
 CLONE_NEWUTS = 0x4000000
 CLONE_NEWNET = 0x40000000
@@ -31,6 +32,7 @@ CLONE_NEWNET = 0x40000000
 
 def pytest_addoption(parser):
     parser.addoption("--full", action="store_true", help="run the long variants too")
+    parser.addoption("--share", choices=["guest", "services", "rest"], help="run only these")
 
 
 def pytest_sessionstart():
@@ -44,10 +46,20 @@ def pytest_sessionstart():
     harness.run("ip", "link", "set", "lo", "up")
 
 
+def share_of(item):
+    """A guest keeps one CPU busy, and tests of services mostly wait."""
+    if "new_guest" in item.fixturenames:
+        return "guest"
+    return "services" if SERVICES & {*item.fixturenames} else "rest"
+
+
 def pytest_collection_modifyitems(config, items):
-    if not config.getoption("--full"):
-        config.hook.pytest_deselected(items=[i for i in items if i.get_closest_marker("full")])
-        items[:] = [item for item in items if not item.get_closest_marker("full")]
+    def is_wanted(item):
+        is_long = item.get_closest_marker("full") and not config.getoption("--full")
+        return not is_long and config.getoption("--share") in (None, share_of(item))
+
+    config.hook.pytest_deselected(items=[item for item in items if not is_wanted(item)])
+    items[:] = filter(is_wanted, items)
 
 
 def pytest_runtest_setup(item):
@@ -155,6 +167,7 @@ def memory_cgroup():
 @pytest.fixture
 def new_daemon(work, scratch, public_build):
     """Makes a daemon on a cgroup of its own, which is not started yet."""
+    work.chmod(0o1777)
     with contextlib.ExitStack() as daemons:
 
         def make(**settings):

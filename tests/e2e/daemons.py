@@ -49,6 +49,7 @@ class Daemon:
     """prefix is a command that runs it, such as unshare. Settings of None are left out."""
 
     def __init__(self, path, build, prefix=(), **settings):
+        path.chmod(0o1777)
         self.path, self.prefix = path, prefix
         self.program, self.workloads = build / RANKFLAME.name, build / "workloads"
         self.cgroup = own_cgroup() / f"rankflame-test-{os.getpid()}-{path.name}"

@@ -5,6 +5,7 @@ import re
 import shutil
 import signal
 import time
+from datetime import datetime
 from pathlib import Path
 
 import pytest
@@ -34,6 +35,12 @@ LOW_LIMIT = ["prlimit", "--nofile=1024", "setpriv", "--bounding-set=-sys_resourc
 
 def collector_of(daemon):
     return wait_for_descendants(daemon.process.pid, "rf-collector")[0]
+
+
+def lifetime(job):
+    return (
+        datetime.fromisoformat(job["end"]) - datetime.fromisoformat(job["start"])
+    ).total_seconds()
 
 
 def samples_in(store):
@@ -76,7 +83,7 @@ def test_it_does_not_decay_while_programs_come_and_go(new_daemon, tmpfs, count):
     )
     busy = [store for store in daemon.stores() if samples_in(store) > RATE / 10]
     assert len(busy) > 10
-    for store in busy[1], busy[-1]:
+    for store in busy[len(busy) // 2], busy[-1]:
         assert Recording(store).stacks().complete().through("main", "first_work").entries
 
 
@@ -108,6 +115,7 @@ def test_a_restart_and_a_killed_collector_are_gaps_in_one_life(new_daemon):
     job.kill()
     row = daemon.await_end_of(7)
     assert (row["processes"], row["state"]) == (1, "failed")
+    assert row["cores_used_pct"] * row["cores"] > 100 * row["cpu_s"] / (lifetime(row) - 0.9)
     said = " ".join(daemon.ask("report", "--job", 7).stdout.split())
     assert (
         len(
@@ -116,6 +124,26 @@ def test_a_restart_and_a_killed_collector_are_gaps_in_one_life(new_daemon):
             )
         )
         == 2
+    )
+
+
+@pytest.mark.full
+def test_a_stuck_collector_is_replaced(new_daemon):
+    daemon = new_daemon().start()
+    os.kill(collector_of(daemon), signal.SIGSTOP)
+    daemon.await_log("recording cgroup", 2)
+    assert "stuck for a minute" in daemon.log
+
+
+def test_a_window_has_no_ancestors_that_are_long_dead(new_daemon):
+    daemon = new_daemon(window="200ms").start()
+    Path("chain").write_text('[ "$1" = 0 ] && exec sleep 600; sh chain $(($1 - 1)) &')
+    daemon.start_job("sh", "chain", 50)
+    wait_for(
+        lambda: (
+            [sql(store, "SELECT name FROM processes") for store in daemon.stores()[-1:]]
+            == [[("sleep",)]]
+        )
     )
 
 
@@ -250,6 +278,11 @@ def test_it_refuses_to_start_with_one_line(new_daemon, work):
     assert_one_line(daemon.ask("daemon", "--config", "missing", status=1), "missing", "--config")
     assert_one_line(daemon.ask("daemon", "--cgroup", "/nowhere", status=1), "no cgroup")
     assert_one_line(rankflame("daemon", "start", "--config", daemon.config, status=2), "'start'")
+    Path("open").mkdir()
+    Path("open").chmod(0o777)
+    assert_one_line(
+        daemon.ask("daemon", "-o", "open/below", status=1), f"could change {work}/open,"
+    )
     daemon.configure(socket="off", directory=work / "mine")
     assert_one_line(daemon.ask("daemon", as_nobody=True, status=1), "sudo")
     assert Path(daemon.socket).exists() and daemon.stop() and not Path(daemon.socket).exists()

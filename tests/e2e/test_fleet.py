@@ -150,7 +150,7 @@ def test_prometheus_scrapes_each_rank(new_daemon, token_file):
 def test_metrics_need_the_token_and_have_bounded_labels(new_daemon, token_file):
     daemon = new_daemon(metrics=free_address())
     assert_one_line(daemon.ask("daemon", status=1), "line 5", "metrics_token_file")
-    daemon.configure(metrics_token_file=token_file, metrics_max_series=3)
+    daemon.configure(metrics_token_file=token_file, metrics_max_series=6)
     url = f"http://{daemon.start().settings['metrics']}"
     assert [get(f"{url}/metrics", token) for token in (None, TOKEN[:-1], TOKEN + "x")] == [401] * 3
     assert get(url, TOKEN) == 404

@@ -161,13 +161,18 @@ def test_a_spool_that_is_a_trap_or_absent_loses_nothing(new_daemon, work):
     assert daemon.table("jobs", "--job", 8, as_nobody=True)[0]["state"] == "running"
 
 
-def test_what_a_process_did_with_privileges_is_not_its_users_to_see(new_daemon, tmpfs):
-    daemon = new_daemon().start()
+@pytest.mark.parametrize("thin_after", ["1h", "1ms"])
+def test_what_a_process_did_with_privileges_is_not_its_users_to_see(new_daemon, tmpfs, thin_after):
+    daemon = new_daemon(window="100ms", thin_after=thin_after, memory_on_all_calls="on").start()
     privileged = Path(shutil.copy(SECOND, tmpfs("suid")))
     privileged.chmod(0o4755)
     daemon.run_job(FIRST, 0.2, *AS_NOBODY, daemon.workloads / "spinner", 0.2, job=7)
     daemon.run_job(privileged, 0.2, job=8, as_nobody=True)
     daemon.await_end_of(8)
+    written = set(daemon.history.directory.glob("data/*"))
+    while thin_after == "1ms" and any(path.exists() for path in written if "window" in path.name):
+        time.sleep(0.2)
+    assert_spinner(daemon.stacks("--job", 7, as_nobody=True), ("main", "plain_work"), 0.2, RATE)
     assert {"first_work", "second_work", "plain_work"} <= daemon.stacks("--user", "nobody").names
     answer = run(
         *AS_NOBODY,
@@ -184,6 +189,32 @@ def test_what_a_process_did_with_privileges_is_not_its_users_to_see(new_daemon, 
         daemon.ask("report", daemon.history.directory, as_nobody=True, status=1),
         "Permission denied",
     )
+
+
+def test_a_file_with_two_paths_shows_each_user_their_own(new_daemon, work):
+    daemon = new_daemon().start()
+    Path("secret").mkdir(0o700)
+    os.link(shutil.copy(SPINNER, "secret"), "shared")
+    daemon.start_job(work / "secret/spinner", 600)
+    daemon.run_job(work / "shared", 0.2, job=7, as_nobody=True)
+    daemon.await_end_of(7)
+    modules = {row["module"] for row in daemon.table("functions", "--job", 7, as_nobody=True)}
+    assert "shared" in modules and "spinner" not in modules
+
+
+def test_a_part_in_one_users_folder_cannot_speak_for_another(new_daemon, work):
+    Path("spool").mkdir()
+    daemon = new_daemon(spool=work / "spool").start()
+    daemon.run_job(SPINNER, 0.2, job=7)
+    daemon.stop()
+    truth = daemon.table("jobs", "--job", 7)
+    (part,) = Path("spool/0/7").iterdir()
+    folder = Path(f"spool/{NOBODY}/7")
+    folder.mkdir(parents=True)
+    shutil.copy(part, folder / part.name.replace("localhost", "other"))
+    run("sqlite3", shutil.copy(part, folder), "PRAGMA user_version = 99")
+    os.chown(folder.parent, NOBODY, NOBODY)
+    assert daemon.table("jobs", "--job", 7) == truth != []
 
 
 ASK = """import socket, sys
@@ -239,18 +270,21 @@ def test_jobs_are_flagged_for_what_admins_look_for(new_daemon, work):
         daemon.start_job(*holding(busy), job="sleeps", env={"SLURM_GPUS_ON_NODE": 1}),
         daemon.start_job(*holding(idle), job="wastes", env={"SLURM_GPUS_ON_NODE": 2}),
     ]
+    began = time.monotonic()
     daemon.run_job("taskset", "-c", cpu, SPINNER, 3.2, job="works")
+    used_pct = 100 * 3.2 / (time.monotonic() - began)
     Path("end").touch()
     daemon.run_job(*MPIRUN["mpich"], "-n", 2, WORKLOADS / "staircase-mpich", 0.6, job="uneven")
     for job in jobs:
         finish(job)
     rows = {row["job"]: row for row in daemon.stop().table("jobs")}
-    assert {job: row["flags"] for job, row in rows.items()} == {
-        "sleeps": "idle_cores",
-        "wastes": "idle_gpus idle_cores",
-        "works": None,
-        "uneven": "imbalance",
-    }
+    expected = {"sleeps": {"idle_cores"}, "wastes": {"idle_gpus", "idle_cores"}}
+    expected |= {"works": set(), "uneven": {"imbalance"}}
+    # Other tests run meanwhile, and may leave a busy job less than half of its cores.
+    assert abs(rows["works"]["cores_used_pct"] - used_pct) < 15
+    for job in "works", "uneven":
+        expected[job] |= {"idle_cores"} if rows[job]["cores_used_pct"] < 50 else set()
+    assert {job: set((row["flags"] or "").split()) for job, row in rows.items()} == expected
     assert [
         (rows[job]["gpus"], rows[job]["idle_gpus"]) for job in ("sleeps", "wastes", "works")
     ] == [(1, 0), (2, 2), (None, None)]

@@ -70,7 +70,7 @@ def test_ranks_keys_and_a_daemon_that_goes_away(new_daemon, terminal):
     daemon.start_job(STEPS, "hold=200", "fill", "rest=600000", job="\x1b[31mred")
     terminal.open(RANKFLAME, "top", "--config", daemon.config, "--cgroup", daemon.cgroup)
     terminal.await_text(
-        r"sampled by the daemon[^$]*job 7 of root .*\n"
+        r"sampled by the daemon in /[^$]*job 7 of root .*\n"
         r"  rank 0 .* \d+% +100% +[\d.]+ MiB  MPI_Allreduce\n"
         r"  rank 1 .* \d+% +0% +[\d.]+ MiB  \S"
     )

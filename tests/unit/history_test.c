@@ -121,7 +121,6 @@ static void turn(struct play *play)
 	struct side *side = &play->sides[1];
 
 	flush(side);
-	g_usleep(1100); /* windows are named by the millisecond */
 	assert_int_equal(windows_turn(play->windows, ++play->time_ns, NULL), 0);
 	for (int i = 0; i < PROCESSES; i++) {
 		put_process(side, i + 1, play->start_ns);
@@ -143,7 +142,8 @@ static int64_t play_out(uint32_t seed)
 			       .end_ns = (int64_t)now_ns(),
 			       .is_attached = true };
 	g_autoptr(GRand) random = g_rand_new_with_seed(seed);
-	struct play play = { .windows = windows_new("history", &run, 0),
+	struct play play = { .windows = windows_new("history", &run,
+						    real_now_ns() - 2 * (int64_t)length_ns),
 			     .random = random,
 			     .time_ns = start_ns,
 			     .start_ns = start_ns };
@@ -197,7 +197,7 @@ static void assert_reads_alike(const char *selection)
 static void thin(void)
 {
 	struct config config = { .directory = "history",
-				 .window_ns = 20 * NS_PER_MS,
+				 .window_ns = NS_PER_MS / 12, /* so each is thinned alone */
 				 .thin_after_ns = 3600 * NS_PER_S,
 				 .thin_to_ns = 2 * NS_PER_S,
 				 .max_age_ns = 3600 * NS_PER_S,
@@ -205,13 +205,15 @@ static void thin(void)
 
 	assert_true(retention_tend(&config, NULL));
 	config.thin_after_ns = 0;
-	g_usleep(12 * config.window_ns / NS_PER_US);
+	g_usleep(20000);
 	assert_true(retention_tend(&config, NULL));
 
 	g_autoptr(GPtrArray) windows = shelf_list("history");
 
 	for (guint i = 0; i < windows->len; i++)
 		assert_true(((const struct shelved *)windows->pdata[i])->is_thinned);
+	assert_true(windows->len > 1);
+	assert_says(known_output("report history"), "because the daemon was not recording");
 }
 
 static void windows_read_as_one_recording_thinned_or_not(G_GNUC_UNUSED void **state)

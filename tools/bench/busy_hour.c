@@ -123,6 +123,7 @@ int main(int argc, char **argv)
 	struct excerpt_order order = { .until_ns = FOREVER,
 				       .uid = ANY_USER,
 				       .resolution_ns = THIN_TO_NS,
+				       .is_thinning = true,
 				       .suffix = RUN_THINNED };
 	struct excerpt excerpt;
 
@@ -152,7 +153,9 @@ int main(int argc, char **argv)
 	       (double)(now_ns() - began_ns) / NS_PER_S);
 	for (guint i = 0; i < windows->len; i++)
 		shelf_remove(((const struct shelved *)windows->pdata[i])->file->path);
-	check(g_file_set_contents(path, content, (gssize)size, NULL) ? shelf_label(path, &err) : fail(&err, -1, "cannot write %s", path));
+	check(g_file_set_contents(path, content, (gssize)size, NULL)
+		      ? shelf_label(path, &err)
+		      : fail(&err, -1, "cannot write %s", path));
 	store_file_free(excerpt.file);
 	return EXIT_SUCCESS;
 }

@@ -4,6 +4,7 @@
 #include "analyze/rank_list.h"
 #include "analyze/verdict.h"
 #include "base/clock.h"
+#include "store/table_reader.h"
 
 #define CPUS_MAX 8192
 /* In hundredths of a percent. */
@@ -21,7 +22,8 @@ struct stay {
 	uint64_t span_ns;
 };
 
-static uint64_t span_of(struct stay stay)
+/* Without the gaps, in which nothing could be seen to run. */
+static uint64_t span_of(const struct profile *profile, struct stay stay)
 {
 	const struct node *node = stay.members[0]->node;
 	uint64_t node_end_ns = amount(node->start_ns), first_ns = UINT64_MAX, last_ns = 0;
@@ -34,7 +36,19 @@ static uint64_t span_of(struct stay stay)
 		first_ns = MIN(first_ns, end_ns - MIN(end_ns, member->lifetime_ns));
 		last_ns = MAX(last_ns, end_ns);
 	}
-	return last_ns - first_ns;
+
+	uint64_t span_ns = last_ns - first_ns;
+
+	for_each_row (const struct gap, gap, profile->gaps) {
+		uint64_t from_ns = amount(node->start_ns),
+			 to_ns = gap->is_open ? node_end_ns : from_ns;
+
+		add_to(&from_ns, gap->start_ns);
+		add_to(&to_ns, gap->end_ns);
+		if (gap->node == node && MAX(from_ns, first_ns) < MIN(to_ns, last_ns))
+			span_ns -= MIN(span_ns, MIN(to_ns, last_ns) - MAX(from_ns, first_ns));
+	}
+	return span_ns;
 }
 
 /* A job that leaves a core's second thread unused wastes nothing. 0 if not known. */
@@ -206,7 +220,7 @@ struct job_use job_use_of(const struct profile *profile, const GArray *verdicts,
 		       stay.members[stay.count]->node == stay.members[0]->node)
 			stay.count++;
 		first += stay.count;
-		stay.span_ns = span_of(stay);
+		stay.span_ns = span_of(profile, stay);
 
 		double here = count_cores(stay);
 

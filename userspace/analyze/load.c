@@ -74,7 +74,7 @@ static int read_store(const struct store_file *file, struct profile *profile,
 static bool needs_no_cut(const struct selection *selection, const struct store_file *file)
 {
 	return file->content ||
-	       (!selection->since_ns && !selection->until_ns &&
+	       (!selection->since_ns && !selection->until_ns && !file->is_a_users &&
 		(!store_is_history(file->run) || g_str_has_suffix(file->run, RUN_PART)));
 }
 

@@ -31,8 +31,7 @@ static void wipe_environment(void)
 	clearenv();
 }
 
-/* If the node runs out of memory, the worker goes before the job does. */
-static void volunteer_for_oom_killer(void)
+void volunteer_for_oom_killer(void)
 {
 	cleanup(close_fd) int fd = open("/proc/self/oom_score_adj", O_WRONLY | O_CLOEXEC);
 

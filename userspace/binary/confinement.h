@@ -5,3 +5,6 @@
 
 /* After a failure the process may still be privileged, and must parse nothing. */
 int confine_worker(struct error *err);
+
+/* If memory runs out, this process goes before the job and the collector do. */
+void volunteer_for_oom_killer(void);

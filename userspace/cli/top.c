@@ -58,9 +58,10 @@ static char *title_of(const struct top *top)
 		return text_printable(top->trouble.text);
 	if (!snapshot)
 		return g_strdup("Sampling…");
-	return g_strdup_printf("%s · %s · the last %s, sampled by %s%s", host, time,
+	return g_strdup_printf("%s · %s · the last %s, sampled by %s%s%s%s", host, time,
 			       format_time((double)snapshot->span_ns).text,
 			       top->feed.recorder.socket < 0 ? "the daemon" : "top",
+			       snapshot->cgroup ? " in " : "", snapshot->cgroup ?: "",
 			       snapshot->processes->len ? ""
 			       : geteuid()		? " · none of your processes"
 							: " · no process");

@@ -14,16 +14,22 @@
 /* For the workers, the debug files on their way to them, and /proc. */
 #define SPARE_DESCRIPTORS 24
 
-static guint hash_file_id(const void *key)
+static guint hash_file(const void *key)
 {
-	const struct file_id *id = key;
+	const struct file_id *id = &((const struct binary *)key)->id;
 
 	return id->inode * 31 + id->device;
 }
 
-static gboolean file_ids_equal(const void *a, const void *b)
+/*
+ * Files of two btrfs subvolumes or overlay layers can share an id. And one file can have two paths,
+ * of which one user must not learn the other's.
+ */
+static gboolean is_same_file(const void *left, const void *right)
 {
-	return !memcmp(a, b, sizeof(struct file_id));
+	const struct binary *a = left, *b = right;
+
+	return !memcmp(&a->id, &b->id, sizeof(a->id)) && !strcmp(a->path, b->path);
 }
 
 static struct binary *binary_new(struct binaries *binaries, char *path)
@@ -60,7 +66,7 @@ struct binaries *binaries_new(struct store_writer *store, struct catalog *catalo
 	binaries->catalog = catalog;
 	binaries->pool = pool;
 	binaries->user = user;
-	binaries->by_id = g_hash_table_new(hash_file_id, file_ids_equal);
+	binaries->by_id = g_hash_table_new(hash_file, is_same_file);
 	binaries->replaced = g_hash_table_new(NULL, NULL);
 	binaries->anonymous = binary_ref(binary_new(binaries, g_strdup("[anonymous]")));
 	binaries->anonymous->no_table = STACK_ANONYMOUS_CODE;
@@ -146,14 +152,22 @@ bool binary_was_overwritten(const struct binary *binary)
 	return !file_stamp_equal(file_stamp_read(binary->file.fd), binary->stamp);
 }
 
+static struct binary *find_binary(struct binaries *binaries, const struct mapping_event *event)
+{
+	g_autofree char *path = mapped_file_path(event);
+
+	return g_hash_table_lookup(binaries->by_id,
+				   &(struct binary){ .id = event->file, .path = path });
+}
+
 static struct binary *add_binary(struct binaries *binaries, const struct mapping_event *event)
 {
-	struct binary *outdated = g_hash_table_lookup(binaries->by_id, &event->file);
+	struct binary *outdated = find_binary(binaries, event);
 	struct binary *binary = binary_new(binaries, mapped_file_path(event));
 
 	binary->id = event->file;
 	binary->is_heap_agent = g_str_has_suffix(binary->path, "/" HEAP_AGENT_FILE_NAME);
-	g_hash_table_replace(binaries->by_id, &binary->id, binary);
+	g_hash_table_add(binaries->by_id, binary);
 	if (outdated && !outdated->references)
 		binary_free(outdated);
 	else if (outdated)
@@ -214,16 +228,6 @@ static struct binary *add_postponed(struct binaries *binaries, const struct mapp
 	binary->postponed->path = binary->path;
 	binary->table_state = TABLE_NOT_ASKED;
 	return binary;
-}
-
-/* Without a generation, files of two btrfs subvolumes or overlay layers can share an id. */
-static struct binary *find_binary(struct binaries *binaries, const struct mapping_event *event)
-{
-	struct binary *binary = g_hash_table_lookup(binaries->by_id, &event->file);
-
-	return binary && (event->file.generation || g_str_has_prefix(event->path, binary->path))
-		       ? binary
-		       : NULL;
 }
 
 struct binary *binaries_open(struct binaries *binaries, const struct mapping_event *event)
@@ -317,10 +321,10 @@ void binary_unref(struct binary *binary)
 		return;
 	if (binary->file.fd >= 0)
 		close_binary(binary);
-	if (g_hash_table_lookup(by_id, &binary->id) == binary) {
+	if (g_hash_table_lookup(by_id, binary) == binary) {
 		if (binary->module)
 			return;
-		g_hash_table_remove(by_id, &binary->id);
+		g_hash_table_remove(by_id, binary);
 	}
 	g_hash_table_remove(binary->owner->replaced, binary);
 	binary_free(binary);

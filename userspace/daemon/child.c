@@ -8,6 +8,7 @@
 #include <unistd.h>
 
 #include "base/descriptors.h"
+#include "binary/confinement.h"
 
 #define CHORE_NICENESS 10
 
@@ -27,7 +28,9 @@ pid_t child_start(const struct child_plan *plan)
 	sigprocmask(SIG_SETMASK, &blocked, NULL);
 	signal(SIGALRM, SIG_DFL);
 	alarm(plan->time_limit_s);
-	if (plan->time_limit_s)
+	if (plan->time_limit_s) {
 		setpriority(PRIO_PROCESS, 0, CHORE_NICENESS);
+		volunteer_for_oom_killer();
+	}
 	_exit(getppid() == parent ? plan->run(plan->context, plan->kept_fd) : EXIT_FAILURE);
 }

@@ -105,7 +105,8 @@ int client_ask_history(const char *path, const struct excerpt_order *order, stru
 
 	struct store_file file = { g_strdup("the daemon's answer"), g_strdup(host),
 				   store_run_id(MAX(start_ns, 0), RUN_PART),
-				   g_string_free_to_bytes(g_steal_pointer(&call.buffer)) };
+				   .content =
+					   g_string_free_to_bytes(g_steal_pointer(&call.buffer)) };
 
 	*excerpt = (struct excerpt){ .file = g_memdup2(&file, sizeof(file)), .start_ns = start_ns };
 	return 0;

@@ -24,6 +24,7 @@
 #define LAST_CHORE_LIMIT_S 25
 /* So that old windows go, and a failed spool is tried again, even if no window ends. */
 #define CHORE_PAUSE_NS (300 * NS_PER_S)
+#define SILENCE_LIMIT_NS (60 * NS_PER_S)
 #define FIRST_RESTART_NS (NS_PER_S / 4)
 #define LAST_RESTART_NS (60 * NS_PER_S)
 
@@ -38,7 +39,7 @@ struct daemon {
 	bool is_ending, has_recorded, has_failed;
 
 	struct recorder recorder;
-	uint64_t started_ns, restart_ns, restart_pause_ns;
+	uint64_t started_ns, heard_ns, restart_ns, restart_pause_ns;
 	struct snapshot *snapshot; /* the latest of this collector, or NULL */
 
 	struct chore tending, spooling;
@@ -71,6 +72,7 @@ static void take_snapshot(void *context, struct snapshot *snapshot)
 
 	daemon->snapshot = snapshot;
 	daemon->has_recorded = true;
+	daemon->heard_ns = now_ns();
 	if (!last)
 		complain("recording %s%s into %s", config->cgroup ? "cgroup " : "the node",
 			 config->cgroup ?: "", config->directory);
@@ -104,6 +106,19 @@ static void lose_collector(struct daemon *daemon, const struct error *err)
 	complain("%s%s", err->text, daemon->has_recorded ? "; starting a new one" : "");
 }
 
+static void end_collector_if_stuck(struct daemon *daemon)
+{
+	struct error err;
+
+	if (daemon->recorder.socket < 0 || now_ns() - daemon->heard_ns < SILENCE_LIMIT_NS)
+		return;
+	kill(daemon->recorder.pid, SIGKILL);
+	fail(&err, -1,
+	     "the collector has been stuck for a minute: look for a file system that does not "
+	     "answer");
+	lose_collector(daemon, &err);
+}
+
 static void start_collector(struct daemon *daemon)
 {
 	const struct settings *settings = &daemon->settings;
@@ -111,10 +126,10 @@ static void start_collector(struct daemon *daemon)
 	const struct shelved *last = windows->len ? windows->pdata[windows->len - 1] : NULL;
 	struct error err;
 
-	daemon->started_ns = now_ns();
+	daemon->started_ns = daemon->heard_ns = now_ns();
 	daemon->health.collector_starts++;
 	if (recorder_start(&daemon->recorder, settings->config, &settings->scope,
-			   last ? last->end_ns : 0, &err))
+			   last ? MAX(last->end_ns, store_run_time(last->file->run)) : 0, &err))
 		lose_collector(daemon, &err);
 }
 
@@ -240,7 +255,7 @@ static void serve_once(struct daemon *daemon, const struct daemon_options *optio
 {
 	struct settings *settings = &daemon->settings;
 	uint64_t next_ns = start_what_is_due(daemon), time_ns = now_ns();
-	uint64_t wait_ns = MIN(next_ns - MIN(next_ns, time_ns), CHORE_PAUSE_NS);
+	uint64_t wait_ns = MIN(next_ns - MIN(next_ns, time_ns), SILENCE_LIMIT_NS / 4);
 	struct pollfd fds[] = {
 		{ daemon->recorder.socket, POLLIN, 0 },
 		{ settings->server ? server_fd(settings->server) : -1, POLLIN, 0 },
@@ -258,6 +273,8 @@ static void serve_once(struct daemon *daemon, const struct daemon_options *optio
 	      NULL);
 	if (fds[0].revents && !recorder_listen(&daemon->recorder, take_snapshot, daemon, &err))
 		lose_collector(daemon, &err);
+	if (!fds[0].revents)
+		end_collector_if_stuck(daemon);
 	if (fds[2].revents)
 		take_signals(daemon, options);
 	if (fds[1].revents)

@@ -41,7 +41,7 @@ static int choose_user(const char *name, int64_t *uid, struct error *err)
 	return 0;
 }
 
-static void add_parts(struct lookup *lookup, const char *folder)
+static void add_parts(struct lookup *lookup, const char *folder, uid_t owner)
 {
 	g_autoptr(GPtrArray) found = g_ptr_array_new_with_free_func(store_file_free);
 	struct error err;
@@ -50,9 +50,11 @@ static void add_parts(struct lookup *lookup, const char *folder)
 	if (code && code != -ENOENT)
 		g_ptr_array_add(lookup->warnings, g_strdup(err.text));
 	for (guint i = 0; i < found->len; i++) {
-		const struct store_file *file = found->pdata[i];
+		struct store_file *file = found->pdata[i];
 		struct stat status;
 
+		file->is_a_users = owner != geteuid();
+		file->uid = owner;
 		if (g_str_has_suffix(file->run, RUN_PART) &&
 		    store_run_time(file->run) < lookup->order.until_ns &&
 		    (stat(file->path, &status) ||
@@ -84,7 +86,7 @@ static void add_user(struct lookup *lookup, const char *spool, const char *uid)
 	for (char **job = jobs; *job; job++) {
 		g_autofree char *folder = g_build_filename(home, *job, NULL);
 
-		add_parts(lookup, folder);
+		add_parts(lookup, folder, status.st_uid);
 	}
 }
 

@@ -14,7 +14,7 @@
 /* A figure that was never measured is negative, and has no line. */
 struct series {
 	int64_t cpu_ns, mpi_ns, gpu_ns, resident_bytes, processes;
-	int64_t idle_ns;
+	int64_t idle_ns, uid;
 };
 
 struct metrics {
@@ -98,15 +98,31 @@ static char *labels_of(const struct live_process *process)
 	return g_string_free(g_string_append_c(labels, '}'), false);
 }
 
-static struct series *series_of(struct metrics *metrics, const char *labels, size_t max_series)
+/* Counts one more, and returns the sum. */
+static size_t count_for(GHashTable *counts, int64_t uid)
 {
+	size_t count = GPOINTER_TO_SIZE(g_hash_table_lookup(counts, GSIZE_TO_POINTER(uid))) + 1;
+
+	g_hash_table_insert(counts, GSIZE_TO_POINTER(uid), GSIZE_TO_POINTER(count));
+	return count;
+}
+
+/* counts are by uid. Any user can make up jobs, and so may have only half of the room. */
+static struct series *series_of(struct metrics *metrics, const struct live_process *process,
+				GHashTable *counts, size_t max_series)
+{
+	g_autofree char *own_labels = labels_of(process);
+	const char *labels = own_labels;
 	struct series *series = g_tree_lookup(metrics->series, labels);
 
-	if (!series && (size_t)g_tree_nnodes(metrics->series) >= max_series)
+	if (!series && (count_for(counts, process->uid) > (max_series + 1) / 2 ||
+			(size_t)g_tree_nnodes(metrics->series) >= max_series))
 		series = g_tree_lookup(metrics->series, labels = OVERFLOW_LABELS);
 	if (!series) {
-		series = g_memdup2(&(struct series){ .gpu_ns = -1, .resident_bytes = -1 },
-				   sizeof(*series));
+		series = g_new(struct series, 1);
+		*series = (struct series){ .gpu_ns = -1,
+					   .resident_bytes = -1,
+					   .uid = labels == own_labels ? process->uid : -1 };
 		g_tree_insert(metrics->series, g_strdup(labels), series);
 	}
 	return series;
@@ -120,11 +136,13 @@ static void add_measured(int64_t *sum, int64_t more)
 void metrics_add(struct metrics *metrics, const struct snapshot *snapshot, size_t max_series)
 {
 	g_autoptr(GPtrArray) gone = g_ptr_array_new();
+	g_autoptr(GHashTable) counts = g_hash_table_new(NULL, NULL);
 
 	for (GTreeNode *node = g_tree_node_first(metrics->series); node;
 	     node = g_tree_node_next(node)) {
 		struct series *series = g_tree_node_value(node);
 
+		count_for(counts, series->uid);
 		series->processes = 0;
 		series->resident_bytes = -1;
 		if (series->idle_ns > LINGER_NS)
@@ -134,8 +152,7 @@ void metrics_add(struct metrics *metrics, const struct snapshot *snapshot, size_
 	for (guint i = 0; i < gone->len; i++)
 		g_tree_remove(metrics->series, gone->pdata[i]);
 	for_each_row (const struct live_process, process, snapshot->processes) {
-		g_autofree char *labels = labels_of(process);
-		struct series *series = series_of(metrics, labels, max_series);
+		struct series *series = series_of(metrics, process, counts, max_series);
 
 		add_measured(&series->cpu_ns, process->cpu_ns);
 		add_measured(&series->mpi_ns, process->mpi_ns);

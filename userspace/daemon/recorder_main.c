@@ -32,6 +32,7 @@ struct endless {
 	struct session session;
 	struct windows *windows;
 	uint64_t turned_ns, turn_ns, swept_ns, checked_ns, told_ns;
+	int64_t settled_ns, whole_until_ns; /* real */
 	struct own_use use;
 	bool is_in_trouble;
 };
@@ -89,9 +90,14 @@ static void tell(struct endless *endless)
 	const struct recording *recording = endless->session.recording;
 	const GPtrArray *current = recording->processes->current;
 	struct live *live = windows_live(endless->windows);
+	int64_t real_ns = real_now_ns();
 
 	endless->told_ns = now_ns();
-	loop_settle(endless->session.loop);
+	/* What had its stacks and names by the last snapshot has been committed since. */
+	if (windows_are_written(endless->windows))
+		endless->whole_until_ns = MAX(endless->settled_ns, real_ns - GRACE_MAX_NS);
+	if (!loop_settle(endless->session.loop))
+		endless->settled_ns = real_ns;
 	for (guint i = 0; i < current->len; i++) {
 		const struct process *process = current->pdata[i];
 
@@ -106,6 +112,7 @@ static void tell(struct endless *endless)
 	snapshot->own_cpu_ns = (int64_t)endless->use.cpu_ns;
 	snapshot->own_bytes = (int64_t)endless->use.bytes;
 	snapshot->is_writing = windows_are_written(endless->windows);
+	snapshot->whole_until_ns = endless->whole_until_ns;
 	snapshot->oldest_open = windows_oldest_open(endless->windows);
 	wire_send(endless->socket, snapshot_to_json(snapshot, 0));
 }

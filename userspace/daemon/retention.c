@@ -133,7 +133,7 @@ static guint thin(struct tending *tending, guint first)
 	const struct shelved *head = window_at(tending, first);
 	struct excerpt_order order = { .until_ns = FOREVER,
 				       .uid = ANY_USER,
-				       .drops_trifles = true,
+				       .is_thinning = true,
 				       .resolution_ns = (int64_t)tending->config->thin_to_ns,
 				       .suffix = RUN_THINNED };
 	g_autoptr(GPtrArray) files = g_ptr_array_new();

@@ -24,6 +24,40 @@ static struct config *read_config(const struct daemon_options *options, struct e
 	return config;
 }
 
+/* For g_free(): the first part of path that another user could change, or NULL. */
+static char *find_weak_part(const char *path)
+{
+	char *part = g_strdup(path);
+	struct stat status;
+
+	for (bool is_last = true; !lstat(part, &status); is_last = false) {
+		bool is_open = S_ISDIR(status.st_mode) && status.st_mode & (S_IWGRP | S_IWOTH) &&
+			       (is_last || !(status.st_mode & S_ISVTX));
+		g_autofree char *child = part;
+
+		if (is_open || (status.st_uid && status.st_uid != geteuid()))
+			return g_steal_pointer(&child);
+		if (!strcmp(part, "/"))
+			return NULL;
+		part = g_path_get_dirname(child);
+	}
+	return part;
+}
+
+/* Root writes and deletes there by path. */
+static int check_owners(const char *directory, struct error *err)
+{
+	g_autofree char *real = realpath(directory, NULL);
+	g_autofree char *weak = find_weak_part(directory) ?: find_weak_part(real ?: directory);
+
+	return weak ? fail(err, -EPERM,
+			   "another user could change %s, and so steer the daemon: make it the "
+			   "daemon's alone (chown, chmod go-w), or choose another directory with "
+			   "-o",
+			   weak)
+		    : 0;
+}
+
 /* The lock is this process's alone, so a child that hangs does not keep it from the next daemon. */
 static int claim_directory(const char *directory, struct error *err)
 {
@@ -31,6 +65,10 @@ static int claim_directory(const char *directory, struct error *err)
 	g_autofree char *path = g_build_filename(directory, "lock", NULL);
 	struct flock whole = { .l_type = F_WRLCK };
 	struct stat status;
+
+	if (!g_mkdir_with_parents(directory, 0700) && check_owners(directory, err))
+		return -EPERM;
+
 	cleanup(close_fd) int fd =
 		g_mkdir_with_parents(data, 0700) || lstat(data, &status)
 			? -1

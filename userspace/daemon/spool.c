@@ -15,10 +15,10 @@
 #include "store/paths.h"
 #include "store/table_reader.h"
 
-/* What happened so long before a snapshot is on the disk. */
-#define COMMIT_DELAY_NS (2500 * NS_PER_MS)
 #define FORGET_NS (2 * 3600 * NS_PER_S) /* more than the longest window */
-#define SIGHTINGS_MAX 4096
+/* Any user can make up jobs. Past these, theirs wait for a label, and for the next round. */
+#define SIGHTINGS_OF_USER_MAX 256
+#define PARTS_OF_USER_MAX 256
 /* Holds a file for each job, with the time up to which it is in the spool. */
 #define MARKS_NAME "spooled"
 
@@ -31,7 +31,8 @@ struct sighting {
 
 struct sightings {
 	GHashTable *by_name;
-	int64_t latest_ns;
+	GHashTable *counts; /* by uid */
+	int64_t whole_until_ns;
 };
 
 static void free_sighting(void *data)
@@ -42,9 +43,9 @@ static void free_sighting(void *data)
 
 struct sightings *sightings_new(void)
 {
-	struct sightings sightings = {
-		g_hash_table_new_full(g_str_hash, g_str_equal, g_free, free_sighting), 0
-	};
+	struct sightings sightings = { g_hash_table_new_full(g_str_hash, g_str_equal, g_free,
+							     free_sighting),
+				       g_hash_table_new(NULL, NULL), 0 };
 
 	return g_memdup2(&sightings, sizeof(sightings));
 }
@@ -52,7 +53,17 @@ struct sightings *sightings_new(void)
 void sightings_free(struct sightings *sightings)
 {
 	g_hash_table_unref(sightings->by_name);
+	g_hash_table_unref(sightings->counts);
 	g_free(sightings);
+}
+
+/* Returns the new count. */
+static int add_count(GHashTable *counts, int64_t uid, int more)
+{
+	int count = GPOINTER_TO_INT(g_hash_table_lookup(counts, GSIZE_TO_POINTER(uid))) + more;
+
+	g_hash_table_insert(counts, GSIZE_TO_POINTER(uid), GINT_TO_POINTER(count));
+	return count;
 }
 
 static struct sighting *sight(struct sightings *sightings, int64_t uid, const char *job,
@@ -67,38 +78,37 @@ static struct sighting *sight(struct sightings *sightings, int64_t uid, const ch
 		*sighting =
 			(struct sighting){ .uid = uid, .job = g_strdup(job), .first_ns = time_ns };
 		g_hash_table_insert(sightings->by_name, g_steal_pointer(&name), sighting);
+		add_count(sightings->counts, uid, 1);
 	}
 	sighting->first_ns = MIN(sighting->first_ns, time_ns);
 	sighting->last_ns = MAX(sighting->last_ns, time_ns);
 	return sighting;
 }
 
-static bool has_left(const struct sighting *sighting, int64_t latest_ns)
-{
-	return !sighting->is_running && sighting->last_ns + COMMIT_DELAY_NS < latest_ns;
-}
-
 bool sightings_add(struct sightings *sightings, const struct snapshot *snapshot)
 {
+	int64_t time_ns = real_now_ns();
 	struct sighting *sighting;
 	GHashTableIter each;
 	bool has_news = false;
 
-	sightings->latest_ns = real_now_ns();
+	sightings->whole_until_ns = snapshot->whole_until_ns;
 	for_each_row (const struct live_process, process, snapshot->processes)
-		if (process->job && process->uid >= 0 &&
-		    g_hash_table_size(sightings->by_name) < SIGHTINGS_MAX)
-			sight(sightings, process->uid, process->job, sightings->latest_ns)
-				->was_announced = false;
+		if (process->job && process->uid >= 0)
+			sight(sightings, process->uid, process->job, time_ns)->last_ns = time_ns;
 	g_hash_table_iter_init(&each, sightings->by_name);
 	while (g_hash_table_iter_next(&each, NULL, (void **)&sighting)) {
-		sighting->is_running = sighting->last_ns == sightings->latest_ns;
-		has_news |= has_left(sighting, sightings->latest_ns) && !sighting->was_announced;
-		sighting->was_announced = has_left(sighting, sightings->latest_ns);
-		if (sighting->last_ns + FORGET_NS < sightings->latest_ns ||
-		    (sighting->was_announced &&
-		     g_hash_table_size(sightings->by_name) >= SIGHTINGS_MAX))
+		bool has_left = sighting->last_ns < snapshot->whole_until_ns;
+
+		sighting->is_running = sighting->last_ns == time_ns;
+		has_news |= has_left && !sighting->was_announced;
+		sighting->was_announced = has_left;
+		if (sighting->last_ns + FORGET_NS < time_ns ||
+		    (has_left &&
+		     add_count(sightings->counts, sighting->uid, 0) > SIGHTINGS_OF_USER_MAX)) {
+			add_count(sightings->counts, sighting->uid, -1);
 			g_hash_table_iter_remove(&each);
+		}
 	}
 	return has_news;
 }
@@ -173,14 +183,25 @@ static int deliver(const char *spool, const struct sighting *sighting,
 			    : "the spool needs room, and mode 1777 if root is squashed there");
 }
 
-static int spool_job(const struct config *config, const struct sighting *sighting, const char *mark,
-		     int64_t until_ns, bool is_last, struct error *err)
+/* The end of the part that is due after since_ns, or 0 if none is. */
+static int64_t end_of_part(const struct config *config, const struct sighting *sighting,
+			   int64_t since_ns, int64_t until_ns, bool is_last)
 {
-	int64_t since_ns = MAX(attribute_number("%s", mark), 0);
-	bool is_due =
-		is_last || (sighting->is_running ? until_ns - MAX(since_ns, sighting->first_ns) >=
-							   (int64_t)config->spool_every_ns
-						 : sighting->last_ns < until_ns);
+	int64_t step_ns = (int64_t)config->thin_to_ns, every_ns = (int64_t)config->spool_every_ns;
+
+	if (sighting->last_ns <= since_ns)
+		return 0;
+	if (is_last || !sighting->is_running)
+		return is_last || sighting->last_ns < until_ns ? until_ns : 0;
+	if (until_ns - MAX(since_ns, sighting->first_ns) < every_ns)
+		return 0;
+	/* The next part may come from thinned history, in which a step cannot be split. */
+	return every_ns >= step_ns ? until_ns - until_ns % step_ns : until_ns;
+}
+
+static int spool_job(const struct config *config, const struct sighting *sighting, const char *mark,
+		     int64_t since_ns, int64_t until_ns, struct error *err)
+{
 	struct excerpt_order order = { .since_ns = since_ns,
 				       .until_ns = until_ns,
 				       .job = sighting->job,
@@ -191,10 +212,6 @@ static int spool_job(const struct config *config, const struct sighting *sightin
 				       .suffix = RUN_PART };
 	g_autofree char *text = g_strdup_printf("%" PRId64 "\n", until_ns);
 	struct excerpt excerpt = { 0 };
-
-	if (!is_due || sighting->last_ns <= since_ns)
-		return 0;
-
 	int code = shelf_excerpt(config->directory, order, &excerpt, err)
 			   ?: deliver(config->spool, sighting, excerpt.file, err);
 
@@ -236,24 +253,25 @@ bool spool_write(const struct config *config, const struct sightings *sightings,
 	g_autofree char *marks = g_build_filename(config->directory, MARKS_NAME, NULL);
 	g_auto(GStrv) marked = attribute_names("", "%s", marks);
 	struct sightings *all = gather(config, sightings);
-	int64_t until_ns = is_last ? real_now_ns() : sightings->latest_ns - COMMIT_DELAY_NS;
+	int64_t until_ns = is_last ? real_now_ns() : sightings->whole_until_ns;
+	g_autoptr(GHashTable) parts = g_hash_table_new(NULL, NULL); /* both by uid */
+	g_autoptr(GHashTable) failures = g_hash_table_new(NULL, NULL);
 	const struct sighting *sighting;
 	const char *name;
 	GHashTableIter each;
-	bool has_failed = false;
 	struct error err;
 
 	mkdir(marks, 0700);
 	g_hash_table_iter_init(&each, all->by_name);
 	while (g_hash_table_iter_next(&each, (void **)&name, (void **)&sighting)) {
 		g_autofree char *mark = g_build_filename(marks, name, NULL);
+		int64_t since_ns = MAX(attribute_number("%s", mark), 0);
+		int64_t end_ns = end_of_part(config, sighting, since_ns, until_ns, is_last);
 
-		if (strlen(name) > NAME_MAX / 2 ||
-		    !spool_job(config, sighting, mark, until_ns, is_last, &err))
-			continue;
-		if (!has_failed)
+		if (end_ns && add_count(parts, sighting->uid, 1) <= PARTS_OF_USER_MAX &&
+		    spool_job(config, sighting, mark, since_ns, end_ns, &err) &&
+		    add_count(failures, sighting->uid, 1) == 1)
 			complain("%s", err.text);
-		has_failed = true;
 	}
 	for (char **old = marked; *old; old++) {
 		g_autofree char *mark = g_build_filename(marks, *old, NULL);
@@ -262,5 +280,5 @@ bool spool_write(const struct config *config, const struct sightings *sightings,
 			unlink(mark);
 	}
 	sightings_free(all);
-	return !has_failed;
+	return !g_hash_table_size(failures);
 }

@@ -156,7 +156,9 @@ static int add_store(struct draft *draft, const struct store_file *file, struct 
 {
 	static const enum table_id first[] = { TABLE_RUN, TABLE_ANCHORS, TABLE_GAPS,
 					       TABLE_PROCESSES };
-	cleanup(origin_release) struct origin origin = { .draft = draft };
+	cleanup(origin_release) struct origin origin = {
+		.draft = draft, .uid = file->is_a_users ? file->uid : draft->order->uid
+	};
 	int code = store_open_file(file, &origin.db, err);
 
 	if (code)
@@ -187,8 +189,8 @@ static int add_store(struct draft *draft, const struct store_file *file, struct 
 static void note_damage(struct draft *draft, const struct store_file *file)
 {
 	g_autofree char *text = g_strdup_printf(
-		"The figures leave out some or all of store %s of %s, which is damaged.", file->run,
-		file->host);
+		"The figures leave out some or all of store %s of %s, which cannot be read.",
+		file->run, file->host);
 
 	draft_insert(draft, TABLE_NOTES, &(struct note_row){ text, ANY_USER, NULL });
 }
@@ -221,10 +223,13 @@ static void finish(struct draft *draft)
 	struct run_row *run = &draft->run;
 
 	draft_finish_processes(draft);
-	settle_span(draft);
+	/* Thinned stores follow one another as their windows did, and keep the gaps before them. */
+	if (!draft->order->is_thinning)
+		settle_span(draft);
 	for_each_row (struct gap_row, gap, draft->gaps) {
-		*gap = (struct gap_row){ MAX(gap->start_ns, run->start_ns),
-					 MIN(gap->end_ns, run->end_ns), gap->reason };
+		if (!draft->order->is_thinning)
+			*gap = (struct gap_row){ MAX(gap->start_ns, run->start_ns),
+						 MIN(gap->end_ns, run->end_ns), gap->reason };
 		if (gap->start_ns < gap->end_ns)
 			draft_insert(draft, TABLE_GAPS, gap);
 	}
@@ -295,9 +300,10 @@ static int hand_over(struct draft *draft, const char *host, struct excerpt *exce
 			"the history cannot be put together (%s): choose a job, or a shorter span",
 			sqlite3_errstr(draft->result ?: SQLITE_NOMEM));
 
-	struct store_file file = { g_strconcat("the history of ", host, NULL), g_strdup(host),
-				   g_strdup(draft->run.id),
-				   g_bytes_new_with_free_func(data, size, sqlite3_free, data) };
+	struct store_file file = {
+		g_strconcat("the history of ", host, NULL), g_strdup(host), g_strdup(draft->run.id),
+		.content = g_bytes_new_with_free_func(data, size, sqlite3_free, data)
+	};
 
 	*excerpt = (struct excerpt){ g_memdup2(&file, sizeof(file)), draft->run.start_ns,
 				     draft->run.end_ns };
@@ -324,12 +330,12 @@ int excerpt_make(const GPtrArray *files, const struct excerpt_order *order, stru
 		int code = add_store(&draft, file = files->pdata[i], err);
 
 		progress_report("reading the history", i, files->len);
-		if (code == -EBADMSG && files->len > 1)
+		if ((code == -EBADMSG || (code && file->is_a_users)) && files->len > 1)
 			note_damage(&draft, file);
 		else if (code)
 			return code;
 	}
-	if (!draft.result && (!draft.run.end_ns || (!draft.subjects->len && !order->drops_trifles)))
+	if (!draft.result && (!draft.run.end_ns || (!draft.subjects->len && !order->is_thinning)))
 		return fail(err, -ESRCH, "nothing of that was recorded");
 	if (!draft.result)
 		finish(&draft);

@@ -17,7 +17,7 @@ struct excerpt_order {
 	int64_t uid;		    /* or ANY_USER */
 	bool hides_private;    /* what the user's processes did as another, or with privileges */
 	bool is_exact;	       /* else the span grows to the whole steps of summed-up stores */
-	bool drops_trifles;    /* short processes that were never sampled */
+	bool is_thinning;      /* which drops short processes that were never sampled */
 	int64_t resolution_ns; /* to sum records over; 0 keeps them */
 	int64_t horizon_ns;    /* the history goes on until then, beyond the files; or 0 */
 	int64_t handover_ns;   /* from then on, only a store in memory counts; or 0 */

@@ -100,7 +100,7 @@ static struct account open_account(struct origin *origin, const struct appearanc
 	for_each_row (struct record, record, own) {
 		int64_t time_ns = (int64_t)record->time_ns;
 
-		if (!is_memory_metric(record->metric) || time_ns <= appearance->hidden_until_ns ||
+		if (!is_memory_metric(record->metric) || time_ns < appearance->hidden_until_ns ||
 		    time_ns >= origin->until_ns)
 			continue;
 		if (!is_open && time_ns >= start_ns + is_held_metric(record->metric)) {
@@ -156,7 +156,7 @@ static int compare_times(const void *a, const void *b)
 	return COMPARE(*(const int64_t *)a, *(const int64_t *)b);
 }
 
-/* A process's end frees its memory without a record, so no change may be moved across one. */
+/* No change may move past a process's end, which frees its memory, or out of its private time. */
 static void thin_rank(const struct draft *draft, const struct account *accounts, size_t count)
 {
 	g_autoptr(GPtrArray) all = g_ptr_array_new();
@@ -166,6 +166,7 @@ static void thin_rank(const struct draft *draft, const struct account *accounts,
 		for_each_row (struct record, record, accounts[i].records)
 			g_ptr_array_add(all, record);
 		g_array_append_val(ends, accounts[i].subject->row.end_ns);
+		g_array_append_val(ends, accounts[i].subject->row.private_until_ns);
 	}
 	g_array_append_vals(ends, &(int64_t){ FOREVER }, 1);
 	g_ptr_array_sort(all, compare_pointed_changes);

@@ -51,6 +51,7 @@ struct origin {
 	uint32_t *ids[TABLE_COUNT]; /* by row, in the excerpt; 0 until it is needed */
 	uint32_t *coarse_stacks;
 	struct appearance *appearances; /* by row of processes */
+	int64_t uid;			/* whose processes to take, or ANY_USER */
 	int64_t epoch_ns;
 	int64_t start_ns, end_ns;   /* of what it holds of the span */
 	int64_t since_ns, until_ns; /* the span, as far as this store's resolution allows */

@@ -23,19 +23,19 @@ static bool is_chosen(const struct origin *origin, const struct process_row *row
 {
 	const struct excerpt_order *order = origin->draft->order;
 
-	return (order->uid == ANY_USER || row->uid == order->uid) &&
+	return (origin->uid == ANY_USER || row->uid == origin->uid) &&
 	       (!order->job || !g_strcmp0(row->job, order->job)) &&
 	       row->start_ns < origin->until_ns &&
 	       (row->end_ns == STORE_NONE || row->end_ns >= origin->since_ns);
 }
 
 static struct subject *subject_for(struct draft *draft, const struct process_row *row,
-				   int64_t own_start_ns)
+				   int64_t own_start_ns, bool is_trusted)
 {
 	struct subject *subject =
 		g_hash_table_lookup(draft->subjects_by_pid, GSIZE_TO_POINTER(row->pid));
 
-	if (subject &&
+	if (subject && (is_trusted || subject->row.uid == row->uid) &&
 	    (subject->own_start_ns == own_start_ns ||
 	     llabs(MAX(subject->row.start_ns, 0) - MAX(row->start_ns, 0)) < START_SLACK_NS))
 		return subject;
@@ -52,7 +52,8 @@ static void appear(struct origin *origin, struct appearance *appearance, struct 
 		   int64_t own_start_ns)
 {
 	const struct run_row *run = (const void *)origin->tables[TABLE_RUN]->data;
-	struct subject *subject = subject_for(origin->draft, &row, own_start_ns);
+	struct subject *subject =
+		subject_for(origin->draft, &row, own_start_ns, origin->uid == ANY_USER);
 	const struct appearance *parent = origin_appearance(origin, row.parent);
 	bool is_window = g_str_has_suffix(run->id ?: "", RUN_WINDOW);
 	/* Such as a window that was thinned and is still there. Two windows only seem to, if the
@@ -115,7 +116,7 @@ void origin_drop_trifles(struct origin *origin)
 	for (guint i = origin->tables[TABLE_PROCESSES]->len; i-- > 0;) {
 		struct appearance *appearance = &origin->appearances[i];
 
-		if (appearance->subject && origin->draft->order->drops_trifles &&
+		if (appearance->subject && origin->draft->order->is_thinning &&
 		    is_trifle(appearance))
 			appearance->subject = NULL;
 		for (struct subject *each = appearance->subject; each && !each->is_kept;
@@ -266,6 +267,10 @@ static void copy_losses(struct origin *origin)
 
 		if (!appearance && own->process > 0)
 			continue;
+		/* The next part has this window's count, as it will be by then. */
+		if (appearance && origin->draft->order->is_exact && origin->is_cut_short &&
+		    appearance->subject->row.end_ns == STORE_NONE)
+			continue;
 
 		struct loss_row *loss =
 			keyed_get(origin->draft->losses,
@@ -278,11 +283,10 @@ static void copy_losses(struct origin *origin)
 
 void origin_copy_process_rows(struct origin *origin)
 {
-	const struct excerpt_order *order = origin->draft->order;
 	const struct appearance *appearance;
 
 	for_each_row (const struct user_row, user, origin->tables[TABLE_USERS])
-		if (order->uid == ANY_USER || order->uid == user->uid)
+		if (origin->uid == ANY_USER || origin->uid == user->uid)
 			draft_insert(origin->draft, TABLE_USERS, user);
 	for_each_row (const struct process_memory_row, memory, origin->tables[TABLE_PROCESS_MEMORY])
 		if ((appearance = origin_appearance(origin, memory->process)))

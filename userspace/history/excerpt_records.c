@@ -86,7 +86,7 @@ bool origin_read_records(struct origin *origin, int64_t process, bool is_memory,
 
 /* One step's records of one thread, stack and metric. */
 struct sum {
-	uint64_t step_ns, thread_and_stack, metric;
+	uint64_t start_ns, thread_and_stack, metric;
 	struct record rest;
 	struct record least, greatest; /* stay single records, so that those figures stay true */
 };
@@ -109,16 +109,26 @@ static void add_to_sum(struct sum *sum, struct record record)
 	add_record(&sum->rest, &record);
 }
 
+/* What was private must not pass for what came after, nor the other way. */
+static int64_t start_of_sum(const struct origin *origin, const struct process_row *row,
+			    int64_t time_ns)
+{
+	int64_t start_ns =
+		MAX(draft_step_of(origin->draft, time_ns), MAX(origin->start_ns, row->start_ns));
+
+	return time_ns >= row->private_until_ns ? MAX(start_ns, row->private_until_ns)
+						: MIN(start_ns, row->private_until_ns - 1);
+}
+
 static void sum_up(const struct origin *origin, const struct appearance *appearance,
 		   GArray *records)
 {
 	g_autoptr(keyed_set) sums = keyed_new(struct sum, rest);
 	int64_t resolution_ns = origin->draft->order->resolution_ns;
-	int64_t first_ns = MAX(origin->start_ns, appearance->subject->row.start_ns);
 
 	for_each_row (const struct record, record, records) {
-		struct sum key = { .step_ns =
-					   draft_step_of(origin->draft, (int64_t)record->time_ns),
+		struct sum key = { .start_ns = start_of_sum(origin, &appearance->subject->row,
+							    (int64_t)record->time_ns),
 				   .thread_and_stack =
 					   (uint64_t)record->thread << 32 | record->stack,
 				   .metric = record->metric };
@@ -129,8 +139,9 @@ static void sum_up(const struct origin *origin, const struct appearance *appeara
 	for (guint i = 0; i < sums->entries->len; i++) {
 		const struct sum *sum = sums->entries->pdata[i];
 		const struct record *parts[] = { &sum->rest, &sum->least, &sum->greatest };
-		int64_t start_ns = MAX((int64_t)sum->step_ns, first_ns);
-		int64_t end_ns = MIN((int64_t)sum->step_ns + resolution_ns, origin->end_ns);
+		int64_t start_ns = (int64_t)sum->start_ns;
+		int64_t end_ns =
+			MIN(draft_step_of(origin->draft, start_ns) + resolution_ns, origin->end_ns);
 
 		for (size_t j = 0; j < G_N_ELEMENTS(parts); j++)
 			if (parts[j]->count)

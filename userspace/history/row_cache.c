@@ -96,11 +96,17 @@ static bool was_sent(const struct entry *entry, const struct row_target *target)
 	return entry->sent_to[target->serial % 2] == target->serial;
 }
 
+/* Not a process's parent: a script that starts its successor would keep all that came before. */
+static bool is_followed(enum table_id table, const struct schema_column *column)
+{
+	return column->refers_to != NO_TABLE && table != TABLE_PROCESSES;
+}
+
 void row_cache_send_referred(struct row_cache *cache, enum table_id table, const void *row,
 			     const struct row_target *target)
 {
 	for_each_column (column, table)
-		if (column->refers_to != NO_TABLE)
+		if (is_followed(table, column))
 			row_cache_send(cache, column->refers_to, *schema_integer(column, row),
 				       target);
 }
@@ -188,8 +194,7 @@ static void keep_referred(struct row_cache *cache, const struct entry *entry)
 {
 	for (; entry; entry = entry->details) {
 		for_each_column (column, entry->table) {
-			/* A script that starts its successor would keep all that came before. */
-			if (column->refers_to == NO_TABLE || entry->table == TABLE_PROCESSES)
+			if (!is_followed(entry->table, column))
 				continue;
 
 			struct entry *referred =

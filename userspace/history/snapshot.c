@@ -19,7 +19,8 @@ static const struct field public_fields[] = {
 };
 static const struct field own_fields[] = {
 	NUMBER(snapshot, samples), NUMBER(snapshot, lost_samples), NUMBER(snapshot, own_cpu_ns),
-	NUMBER(snapshot, own_bytes), NUMBER(snapshot, is_writing), TEXT(snapshot, oldest_open), { 0 }
+	NUMBER(snapshot, own_bytes), NUMBER(snapshot, is_writing), NUMBER(snapshot, whole_until_ns),
+	TEXT(snapshot, oldest_open), { 0 }
 };
 static const struct field process_fields[] = {
 	NUMBER(live_process, pid), NUMBER(live_process, uid), NUMBER(live_process, rank),

@@ -22,6 +22,7 @@ struct snapshot {
 	/* The collector's own. The first three count from its start. */
 	int64_t samples, lost_samples, own_cpu_ns, own_bytes;
 	int64_t is_writing;
+	int64_t whole_until_ns;	 /* real: all before it is on the disk, with its names */
 	const char *oldest_open; /* as windows_oldest_open() */
 	GArray *processes;
 	GHashTable *texts;

@@ -26,6 +26,7 @@ struct windows {
 	const struct run_row *pattern;
 	struct row_target targets[2];
 	struct run_row runs[2];
+	int64_t named_ns; /* ids keep their order, even if the clock is set back */
 
 	/* Each new window is told of it, until one that was told is known to be on the disk. */
 	struct gap_row gap;
@@ -107,7 +108,8 @@ struct windows *windows_new(const char *directory, const struct run_row *run, in
 				     .store = store_writer_to(&windows->sink),
 				     .rows = row_cache_new(),
 				     .directory = directory,
-				     .pattern = run };
+				     .pattern = run,
+				     .named_ns = last_end_ns };
 	windows->live = live_new(windows->rows);
 	if (last_end_ns)
 		begin_gap(windows, last_end_ns - (real_now_ns() - (int64_t)now_ns()),
@@ -183,7 +185,8 @@ int windows_turn(struct windows *windows, uint64_t time_ns, struct error *err)
 
 	end_current(windows, time_ns);
 	*run = *windows->pattern;
-	run->id = store_run_id(real_now_ns(), RUN_WINDOW);
+	windows->named_ns = MAX(real_now_ns(), windows->named_ns + NS_PER_MS);
+	run->id = store_run_id(windows->named_ns, RUN_WINDOW);
 	run->start_ns = (int64_t)time_ns;
 	if (!windows->directory)
 		return 0;

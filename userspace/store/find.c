@@ -27,7 +27,9 @@ static void add_file(GPtrArray *files, const char *path, const char *host, const
 {
 	struct store_file *file = g_new(struct store_file, 1);
 
-	*file = (struct store_file){ g_strdup(path), g_strdup(host), g_strdup(run), NULL };
+	*file = (struct store_file){ .path = g_strdup(path),
+				     .host = g_strdup(host),
+				     .run = g_strdup(run) };
 	g_ptr_array_add(files, file);
 }
 

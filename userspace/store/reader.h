@@ -12,6 +12,7 @@
 #include <glib.h>
 #include <sqlite3.h>
 #include <stddef.h>
+#include <sys/types.h>
 
 #include "base/error.h"
 #include "store/rows.h"
@@ -22,6 +23,8 @@
 struct store_file {
 	char *path, *host, *run;
 	GBytes *content; /* of one that is in memory, which path only describes; else NULL */
+	bool is_a_users; /* who could have written anything, and speaks for this uid alone */
+	uid_t uid;
 };
 
 /*

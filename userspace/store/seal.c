@@ -71,9 +71,11 @@ int store_seal(const char *log_path, struct error *err)
 	if (status && status != -EBADMSG)
 		return fail(err, status, "cannot read %s: %s; leave it in place while recording",
 			    log_path, strerror(-status));
+	if (!status && log.version > STORE_FORMAT_VERSION)
+		return fail(err, -ENOTSUP, "%s is from a newer rankflame; upgrade to that",
+			    log_path);
 	if (!status)
-		status = log.version == STORE_FORMAT_VERSION ? seal_into(path, &log, &is_damaged)
-							     : -EBADMSG;
+		status = log.version ? seal_into(path, &log, &is_damaged) : -EBADMSG;
 	if (status == -EBADMSG)
 		return fail(err, status, "%s is damaged; record again", log_path);
 	if (status)

@@ -133,7 +133,7 @@ def test_prometheus_scrapes_each_rank(new_daemon, token_file):
         assert cpu[str(row["rank"])] == approx(row["cpu_s"], abs=0.02)
         assert mpi[str(row["rank"])] == approx(row["mpi_s"], abs=0.1)
     assert cpu["1"] - mpi["1"] == approx(1, abs=tolerance(1, RATE))
-    assert 0 < query("rankflame_own_cpu_seconds_total", "job")["rankflame"]
+    assert query("rankflame_own_cpu_seconds_total", "job")["rankflame"] > 0
     assert query(
         "rankflame_recording + rankflame_writing + rankflame_lost_samples_total", "job"
     ) == {"rankflame": 2}

@@ -35,10 +35,11 @@ START_SYSTEMD = """
 export XDG_RUNTIME_DIR=/run XDG_CONFIG_HOME=/var/lib
 mkdir -p /run/systemd/system /run/systemd/user/rankflame.service.d /sys/fs/cgroup/manager
 sed "s|/usr/local/bin|$build|" $unit >/run/systemd/user/rankflame.service
-printf '[Unit]\\nDefaultDependencies=no\\n[Service]\\nReadWritePaths=/run/spool\\nStandardError=append:/run/said\\n' \\
-    >/run/systemd/user/rankflame.service.d/test.conf
+printf '%s\\n' '[Unit]' DefaultDependencies=no '[Service]' ReadWritePaths=/run/spool \\
+    StandardError=append:/run/said >/run/systemd/user/rankflame.service.d/test.conf
 (echo $BASHPID >/sys/fs/cgroup/manager/cgroup.procs
-    SYSTEMD_GENERATOR_PATH= SYSTEMD_ENVIRONMENT_GENERATOR_PATH= exec /lib/systemd/systemd --user --unit=rankflame.service) &
+    export SYSTEMD_GENERATOR_PATH= SYSTEMD_ENVIRONMENT_GENERATOR_PATH=
+    exec /lib/systemd/systemd --user --unit=rankflame.service) &
 """
 
 
@@ -56,7 +57,9 @@ def test_two_users_learn_nothing_of_each_other(guest, work, public_build):
     script = f"""
         build={public_build} unit={UNIT}
         as() {{ setpriv --reuid=$1 --regid=$1 --clear-groups "${{@:2}}"; }}
-        own() {{ install -o $1 -m 700 -d /run/$1; install -o $1 -m 700 $build/workloads/$2 /run/$1/$3; }}
+        own() {{
+            install -o $1 -m 700 -d /run/$1; install -o $1 -m 700 $build/workloads/$2 /run/$1/$3
+        }}
         has_said() {{ grep -s . /run/said; }}
         own {ALICE} spinner-first alices-program; own {BOB} spinner-second bobs-program
         mkdir /run/spool; touch $GATE
@@ -64,14 +67,16 @@ def test_two_users_learn_nothing_of_each_other(guest, work, public_build):
         paranoia=$(sysctl -n kernel.perf_event_paranoid); sysctl -q kernel.perf_event_paranoid=2
         {START_SYSTEMD}
         await has_said; grep -q 'recording the node' /run/said
-        SLURM_JOB_ID=11 as {ALICE} {mpirun} -n 2 /run/{ALICE}/alices-program {SECONDS} true alices-secret
+        SLURM_JOB_ID=11 as {ALICE} {mpirun} -n 2 \
+            /run/{ALICE}/alices-program {SECONDS} true alices-secret
         SLURM_JOB_ID=11 as {BOB} /run/{BOB}/bobs-program {SECONDS} true bobs-secret
         SLURM_JOB_ID=12 as {ALICE} sh -c 'sleep 600; : alices-secret' &
         is_spooled() {{ test -s /run/spool/{BOB}/11/*.db; }}; await is_spooled
         for user in {ALICE} {BOB}; do
             as $user python3 ask.py >$user.answers
             as $user $build/rankflame export --format folded --job 11 >$user.folded
-            as $user find /var/lib/rankflame /run/spool -readable -type f >$user.files 2>/dev/null || true
+            as $user find /var/lib/rankflame /run/spool -readable -type f \
+                >$user.files 2>/dev/null || true
         done
         as {ALICE} $build/rankflame report --table memory --format json --job 11 >memory
         $build/rankflame report --table jobs --format json --since '1h ago' >jobs

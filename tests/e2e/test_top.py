@@ -44,7 +44,8 @@ class Terminal:
         return run("tmux", "-u", "-S", self.socket, "-f", "/dev/null", *arguments).stdout
 
     def open(self, *command):
-        script = f"stty -g >before; echo untouched; {shlex.join(map(str, command))}; echo status $?; stty -g | cmp - before && echo same; sleep 600"
+        script = f"stty -g >before; echo untouched; {shlex.join(map(str, command))}; "
+        script += "echo status $?; stty -g | cmp - before && echo same; sleep 600"
         self("new-session", "-d", "-x", 100, "-y", 20, script)
 
     def screen(self):

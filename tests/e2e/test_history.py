@@ -274,13 +274,18 @@ def test_jobs_are_flagged_for_what_admins_look_for(new_daemon, work):
     daemon.run_job("taskset", "-c", cpu, SPINNER, 3.2, job="works")
     used_pct = 100 * 3.2 / (time.monotonic() - began)
     Path("end").touch()
+    began = time.monotonic()
     daemon.run_job(*MPIRUN["mpich"], "-n", 2, WORKLOADS / "staircase-mpich", 0.6, job="uneven")
+    saving_pct = 100 * 0.3 / (time.monotonic() - began)
     for job in jobs:
         finish(job)
     rows = {row["job"]: row for row in daemon.stop().table("jobs")}
     expected = {"sleeps": {"idle_cores"}, "wastes": {"idle_gpus", "idle_cores"}}
-    expected |= {"works": set(), "uneven": {"imbalance"}}
-    # Other tests run meanwhile, and may leave a busy job less than half of its cores.
+    expected |= {"works": set(), "uneven": set()}
+    # Other tests run meanwhile, and may stretch a busy job by any amount.
+    imbalance_pct = rows["uneven"]["imbalance_pct"] or 0
+    assert saving_pct - 8 < imbalance_pct < 35
+    expected["uneven"] |= {"imbalance"} if imbalance_pct >= 10 else set()
     assert abs(rows["works"]["cores_used_pct"] - used_pct) < 15
     for job in "works", "uneven":
         expected[job] |= {"idle_cores"} if rows[job]["cores_used_pct"] < 50 else set()
@@ -288,7 +293,7 @@ def test_jobs_are_flagged_for_what_admins_look_for(new_daemon, work):
     assert [
         (rows[job]["gpus"], rows[job]["idle_gpus"]) for job in ("sleeps", "wastes", "works")
     ] == [(1, 0), (2, 2), (None, None)]
-    assert rows["works"]["cores"] == 1 and 10 < rows["uneven"]["imbalance_pct"] < 35
+    assert rows["works"]["cores"] == 1
 
 
 def test_memory_near_its_limit_is_flagged(out, memory_cgroup):

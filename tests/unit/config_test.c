@@ -31,8 +31,8 @@ static void it_reads_the_same_however_it_was_typed(G_GNUC_UNUSED void **state)
 		PLAIN,
 		"\xef\xbb\xbfmax_age = 2d\r\nspool = /a b/c#d\r\nmemory = off\r\nmax_disk = 1G",
 		"max_age=2d\rspool=/a b/c#d\rmemory=0\rmax_disk=1g\r",
-		" \tMax-Age\t=  2 Days  # old\n; x\nSPOOL = \"/a b/c#d\" # q\nMemory\xc2\xa0= NO "
-		"\nMAX_DISK = '1 GiB'\n \n",
+		(" \tMax-Age\t=  2 Days  # old\n; x\nSPOOL = \"/a b/c#d\" # q\nMemory\xc2\xa0= NO "
+		 "\nMAX_DISK = '1 GiB'\n \n"),
 	};
 	size_t size;
 	g_autofree char *wide = g_convert(PLAIN, -1, "UTF-16", "UTF-8", NULL, &size, NULL);

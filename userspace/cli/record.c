@@ -18,18 +18,22 @@
 #include "store/paths.h"
 
 static int open_link(struct link *link, const struct record_options *options,
-		     const struct identity *user, const char *agent_address, struct error *err)
+		     const struct identity *user, struct error *err)
 {
+	g_autofree char *unique = g_uuid_string_random();
+	g_autofree char *address = g_strconcat("rankflame-", unique, NULL);
 	g_autofree char *suffix = g_strdup_printf("%04x", g_random_int_range(0, 0x10000));
 	g_autofree char *run = store_run_id(real_now_ns(), suffix);
 	struct collector_options collector = {
 		.directory = options->directory,
 		.run = run,
 		.command = options->description,
-		.agent_address = options->has_agent ? agent_address : NULL,
+		.agent_address = options->has_agent ? address : NULL,
 		.way = options->way,
 		.user = user,
 		.scope = &options->scope,
+		.place = options->place,
+		.nodes = options->place ? options->place->nodes : NULL,
 		.ranks = options->ranks,
 		.duration_ns = options->duration_ns,
 		.frequency_hz = options->frequency_hz,
@@ -45,30 +49,42 @@ static int open_link(struct link *link, const struct record_options *options,
 static int start_collector(struct link *link, const struct record_options *options,
 			   struct job_plan *plan, struct error *err)
 {
-	g_autofree char *unique = g_uuid_string_random();
-	g_autofree char *address = g_strconcat("rankflame-", unique, NULL);
-	int code = open_link(link, options, plan->user, address, err);
+	int code = open_link(link, options, plan->user, err);
+	const char *address = link->agent_address;
 
-	if (!code && options->has_agent &&
-	    environment_add_agent(&plan->environment, address, plan->user, err))
+	if (code || !address)
+		return code;
+	/* What is wrong with the installation is told by the wrapper that started the collector. */
+	if (options->has_agent &&
+	    environment_add_agent(&plan->environment, address, plan->user, err) && link->pid)
 		complain("%s", err->text);
-	if (!code && link->way == WAY_TIMER)
-		code = environment_add_timer(&plan->environment, address, options->frequency_hz,
+	if (link->way == WAY_TIMER)
+		code = environment_add_timer(&plan->environment, address, link->frequency_hz,
 					     plan->user, err);
 	if (!code && options->heap_interval &&
 	    environment_add_heap_agent(&plan->environment, address, options->heap_interval,
-				       plan->user, err))
+				       plan->user, err) &&
+	    link->pid)
 		complain("%s", err->text);
+	if (code && !link->pid)
+		*err->text = '\0';
+	if (code)
+		link_abandon(link);
 	return code;
 }
 
 /* Says what went wrong. Returns true if the command is to run all the same. */
 static bool can_go_on(const struct record_options *options, const struct error *err)
 {
-	complain("%s; %s", err->text,
-		 options->is_best_effort ? "the command runs unprofiled"
-					 : "or run the command unprofiled with --best-effort");
-	return options->is_best_effort;
+	/* Other nodes' ranks may be running by now, and would wait for this one. */
+	if (options->place && *err->text)
+		complain("%s; the ranks on %s run unprofiled", err->text, g_get_host_name());
+	else if (!options->place)
+		complain("%s; %s", err->text,
+			 options->is_best_effort
+				 ? "the command runs unprofiled"
+				 : "or run the command unprofiled with --best-effort");
+	return options->is_best_effort || options->place;
 }
 
 /* Returns 0 once the command runs, or else the status to exit with. */
@@ -104,7 +120,8 @@ static int start_job(struct job *job, struct link *link, struct relay *relay,
 
 static int watch_job(struct link *link, struct relay *relay)
 {
-	int kept[] = { STDERR_FILENO, link->socket, relay->signals, relay->witness_socket };
+	int kept[] = { STDERR_FILENO, link->socket, link->floor, relay->signals,
+		       relay->witness_socket };
 	int wait_status;
 
 	/* Whoever reads or feeds the command's streams must see them close when it closes them. */
@@ -124,8 +141,7 @@ static int launch(const struct record_options *options, const struct identity *u
 		  char **environment)
 {
 	struct job_plan plan = { .arguments = options->command,
-				 .environment =
-					 g_strdupv(environment) ?: environment_of_caller(user),
+				 .environment = g_strdupv(environment),
 				 .user = user };
 	struct link link;
 	struct relay relay;
@@ -162,8 +178,9 @@ static int attach(struct record_options *options, const struct identity *user)
 
 	signal(SIGCHLD, SIG_DFL);
 	if (scope_check(&options->scope, &err) || (signals = listen_for_stop(&err)) < 0 ||
-	    open_link(&link, options, user, NULL, &err)) {
-		complain("%s", err.text);
+	    open_link(&link, options, user, &err)) {
+		if (*err.text)
+			complain("%s", err.text);
 		return EXIT_CANNOT_START;
 	}
 	while (link.socket >= 0 && !link.has_stopped && !signals_ask_to_stop(signals)) {
@@ -187,8 +204,12 @@ static int record(struct record_options *options, char **environment)
 		return EXIT_CANNOT_START;
 	}
 
-	int status =
-		*options->command ? launch(options, &user, environment) : attach(options, &user);
+	g_auto(GStrv) own = environment ? NULL : environment_of_caller(&user);
+
+	record_options_place(options, environment ?: own);
+
+	int status = *options->command ? launch(options, &user, environment ?: own)
+				       : attach(options, &user);
 
 	identity_release(&user);
 	return status;

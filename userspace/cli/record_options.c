@@ -24,16 +24,20 @@ static void print_help(void)
 	       "--all\n\n"
 	       "Runs COMMAND and profiles it, or attaches to what is running, and prints a summary "
 	       "on\n"
-	       "standard error. Needs root, or CAP_BPF and CAP_PERFMON. Under sudo, COMMAND runs "
-	       "as you.\n\n"
+	       "standard error. Put it inside the launcher to record a job on several nodes. It "
+	       "needs\n"
+	       "no privileges, but sees most with them. Under sudo, COMMAND runs as you.\n\n"
 	       "  -p, --pid PID,...    attach to these processes and their descendants\n"
 	       "  --job ID             attach to a batch job's processes on this node\n"
 	       "  --cgroup PATH        attach to the processes in a control group\n"
 	       "  --all                attach to every process of the node\n"
 	       "  --duration TIME      stop recording after 30s, 5m, 1h30m; the job runs on\n"
 	       "  --ranks LIST         record only these ranks, as in 0,4-7\n"
-	       "  -o, --output DIR     where to leave the profile (rankflame-PID)\n"
+	       "  -o, --output DIR     where to leave the profile (rankflame-PID, or "
+	       "rankflame-JOB)\n"
 	       "  -F, --frequency HZ   samples a second on each CPU, 1 to %d (%d)\n"
+	       "  --sampler WAY        bpf, daemon, perf or timer; auto takes the first that is "
+	       "allowed\n"
 	       "  --heap               follow malloc, new and ALLOCATE, not only mappings\n"
 	       "  --heap-interval SIZE with it, sample a block in so many bytes (512k); 1 takes "
 	       "all\n"
@@ -44,7 +48,8 @@ static void print_help(void)
 	       "Exits as COMMAND does; with 125 if profiling cannot start, 126 if COMMAND cannot\n"
 	       "be run, and 127 if it is not found. Attached, it ends with the job or at "
 	       "Ctrl-C.\n\n"
-	       "Examples: sudo rankflame record -o out -- mpirun -n 4 ./app\n"
+	       "Examples: rankflame record -o out -- mpirun -n 4 ./app\n"
+	       "          srun -N2 -n8 rankflame record -o out -- ./app\n"
 	       "          sudo rankflame record -o out --job 8812 --duration 30s\n",
 	       MAX_FREQUENCY_HZ, DEFAULT_FREQUENCY_HZ);
 }
@@ -221,8 +226,7 @@ int record_options_parse(struct record_options *options, int argc, char **argv)
 	};
 
 	*options =
-		(struct record_options){ .directory = g_strdup_printf("rankflame-%d", getpid()),
-					 .frequency_hz = DEFAULT_FREQUENCY_HZ,
+		(struct record_options){ .frequency_hz = DEFAULT_FREQUENCY_HZ,
 					 .way = WAY_BEST,
 					 .has_agent = true,
 					 .has_memory = true,
@@ -243,8 +247,19 @@ int record_options_parse(struct record_options *options, int argc, char **argv)
 	}
 }
 
+void record_options_place(struct record_options *options, char **environment)
+{
+	/* Each rank would name other pids. */
+	options->place = options->scope.kind == SCOPE_PIDS ? NULL : place_find(environment);
+	if (!options->directory)
+		options->directory = options->place
+					     ? g_strconcat("rankflame-", options->place->name, NULL)
+					     : g_strdup_printf("rankflame-%d", getpid());
+}
+
 void record_options_release(struct record_options *options)
 {
+	place_free(options->place);
 	g_free(options->directory);
 	g_free(options->description);
 	g_free(options->scope.cgroup);

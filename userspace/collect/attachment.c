@@ -33,7 +33,7 @@ static struct census take_census(const struct processes *processes)
 		const struct process *process = processes->current->pdata[i];
 		const struct rank_claim *rank = role_rank(process->role);
 
-		if (process->forget_ns)
+		if (process->forget_ns || process->is_outside)
 			continue;
 		census.followed++;
 		census.recorded += !process->is_left_out;
@@ -133,7 +133,8 @@ static bool has_living_process(const struct processes *processes)
 	for (size_t i = 0; i < processes->current->len; i++) {
 		const struct process *process = processes->current->pdata[i];
 
-		if (!process->forget_ns && (!kill(process->pid, 0) || errno != ESRCH))
+		if (!process->forget_ns && !process->is_outside &&
+		    (!kill(process->pid, 0) || errno != ESRCH))
 			return true;
 	}
 	return false;

@@ -6,7 +6,6 @@
 #include <string.h>
 #include <sys/prctl.h>
 #include <sys/resource.h>
-#include <sys/wait.h>
 
 #include "analyze/rank_list.h"
 #include "base/clock.h"
@@ -16,14 +15,18 @@
 #include "collect/binaries.h"
 #include "collect/control.h"
 #include "collect/session.h"
+#include "collect/wrappers.h"
+#include "launch/roll.h"
 #include "output/results.h"
+#include "store/reader.h"
 
 /* A batch system sends TERM to all of a job, whose own end is then most often moments away. */
 #define TERMINATION_GRACE_NS NS_PER_S
 #define DESCRIPTORS_WANTED 65536
 #define RANGES_LISTED_MAX 8
 
-static int control = -1;
+static struct wrappers wrappers;
+static struct roll roll; /* has no path outside a launcher */
 static volatile sig_atomic_t was_terminated;
 
 static void note_termination(int number G_GNUC_UNUSED)
@@ -50,13 +53,13 @@ void collector_raise_limits(void)
 }
 
 /* Nothing aimed at the job, or at its terminal, is to end the recording. */
-static void leave_the_job(void)
+static void leave_the_job(int control, int listener)
 {
 	sigset_t blocked;
 
 	setsid();
 	prctl(PR_SET_NAME, "rf-collector");
-	descriptors_keep_only(&control, 1);
+	descriptors_keep_only((int[]){ control, listener }, 2);
 	collector_raise_limits();
 	signal(SIGTERM, note_termination);
 	sigfillset(&blocked);
@@ -64,9 +67,14 @@ static void leave_the_job(void)
 	sigprocmask(SIG_SETMASK, &blocked, NULL);
 }
 
+static void tell(enum control_kind kind, int64_t value, const char *text)
+{
+	control_send(wrappers_speaker(&wrappers), kind, value, text);
+}
+
 static void warn(const struct error *err)
 {
-	control_send(control, CONTROL_WARNING, 0, err->text);
+	tell(CONTROL_WARNING, 0, err->text);
 }
 
 static void pass_on_disk_trouble(struct session *session)
@@ -79,7 +87,7 @@ static void pass_on_disk_trouble(struct session *session)
 
 static void pass_on_progress(const char *activity, uint64_t done, uint64_t total)
 {
-	control_send_progress(control, activity, done, total);
+	control_send_progress(wrappers_speaker(&wrappers), activity, done, total);
 }
 
 static __attribute__((noreturn)) void give_up(struct session *session,
@@ -87,19 +95,71 @@ static __attribute__((noreturn)) void give_up(struct session *session,
 					      enum control_kind kind, const char *why)
 {
 	session_discard(session, options);
-	control_send(control, kind, 0, why);
+	identity_borrow(options->user);
+	roll_withdraw(&roll);
+	tell(kind, 0, why);
 	_exit(EXIT_FAILURE);
 }
 
-static int invite_command(struct session *session, const struct collector_options *options,
-			  struct error *err)
+/* Only a rank's ancestors can tell which launcher's variables count, and Hydra's world. */
+static void give_role_of_wrapper(struct process *process, const char *run)
 {
-	struct control_message message;
+	struct role *role = place_read_role(process->pid);
 
-	control_send(control, CONTROL_READY, options->way, NULL);
-	if (control_receive(control, &message, -1) || message.kind != CONTROL_INVITE)
-		give_up(session, options, CONTROL_DONE, NULL);
-	return session_invite(session, message.value, err);
+	if (role_rank(role) && !place_world_is_named(role)) {
+		g_free(role->rank->claim.world);
+		role->rank->claim.world = g_strdup(run);
+	}
+	role_unref(process->role);
+	process->role = role;
+}
+
+static int invite(void *context, pid_t pid, struct error *err)
+{
+	struct session *session = context;
+	int code = session_invite(session, pid, err);
+	struct process *process = process_followed(session->recording->processes, pid);
+
+	if (!code && process && wrappers.options->place)
+		give_role_of_wrapper(process, session->run.id);
+	return code;
+}
+
+static void tell_of_earlier_runs(const struct collector_options *options)
+{
+	g_autoptr(GPtrArray) files = g_ptr_array_new_with_free_func(store_file_free);
+	const char *latest = NULL;
+	struct error err;
+
+	store_find(options->directory, files, NULL);
+	for (guint i = 0; i < files->len; i++) {
+		const char *run = ((const struct store_file *)files->pdata[i])->run;
+
+		if (strcmp(run, options->run) != 0 && g_strcmp0(run, latest) > 0)
+			latest = run;
+	}
+	if (!latest)
+		return;
+	fail(&err, 0,
+	     "%s holds an earlier run, whose graphs this one will replace: 'rankflame report --run "
+	     "%s %s' still reads it",
+	     options->directory, latest, options->directory);
+	warn(&err);
+}
+
+/* Sets options->run to the id that all nodes use. */
+static int join_other_nodes(struct collector_options *options, struct error *err)
+{
+	identity_borrow(options->user);
+
+	int code = roll_join(&roll, options->directory, options->place, options->run, err);
+
+	if (!code)
+		options->run = roll.run;
+	if (!code && roll.is_first)
+		tell_of_earlier_runs(options);
+	identity_return();
+	return code;
 }
 
 /* Sets options->way. If none is allowed, err is about the best. */
@@ -123,62 +183,56 @@ static int open_best_way(struct session *session, struct collector_options *opti
 	return code;
 }
 
+static int attach(struct session *session, const struct collector_options *options, char **greeting,
+		  struct error *err)
+{
+	if (options->place && options->scope->kind == SCOPE_JOB)
+		session->recording->processes->own_world = options->place->world;
+	return attachment_begin(session, options, greeting, err);
+}
+
 static void start(struct session *session, struct collector_options *options)
 {
 	g_autofree char *greeting = NULL;
 	struct error err;
 
-	if (open_best_way(session, options, &err) ||
-	    (session->attach ? attachment_begin(session, options, &greeting, &err)
-			     : invite_command(session, options, &err)))
+	if ((options->place && join_other_nodes(options, &err)) ||
+	    open_best_way(session, options, &err) ||
+	    (session->attach && attach(session, options, &greeting, &err)))
 		give_up(session, options, CONTROL_REFUSED, err.text);
 	session->run.start_ns = now_ns();
 	session_begin(session);
 	store_put_run(session->store, &session->run);
-	control_send(control, CONTROL_READY, 0, greeting);
+	if (greeting)
+		tell(CONTROL_WARNING, 0, greeting);
+	control_send_welcome(wrappers_speaker(&wrappers), options);
 }
 
-static char *describe_failure(int status)
-{
-	if (WIFSIGNALED(status))
-		return g_strdup_printf("the command was ended by signal %d (%s)", WTERMSIG(status),
-				       strsignal(WTERMSIG(status)));
-	if (WEXITSTATUS(status))
-		return g_strdup_printf("the command exited with status %d", WEXITSTATUS(status));
-	return NULL;
-}
-
-/* Returns why the run was interrupted, for g_free(), or NULL if it finished. */
-static char *record_until_end(struct session *session, const struct collector_options *options)
+/* Returns why the run was interrupted, or NULL if it finished. */
+static const char *record_until_end(struct session *session,
+				    const struct collector_options *options)
 {
 	uint64_t end_ns =
 		options->duration_ns ? session->run.start_ns + options->duration_ns : UINT64_MAX;
 	uint64_t deadline_ns = UINT64_MAX;
 
 	while (now_ns() < deadline_ns) {
-		struct control_message message;
-
-		session_step(session, control, end_ns);
+		session_step(session, wrappers.wake_fd, end_ns);
 		pass_on_disk_trouble(session);
 		if (was_terminated)
 			deadline_ns = MIN(deadline_ns, now_ns() + TERMINATION_GRACE_NS);
+		wrappers_serve(&wrappers);
 
-		int code = control_receive(control, &message, 0);
+		bool have_ended = wrappers_have_ended(&wrappers);
 
-		if (code == -EPIPE)
-			return g_strdup(session->attach
-						? "rankflame was killed"
-						: "rankflame was killed before the command ended");
-		if (!code && message.kind == CONTROL_ABANDON)
+		if (have_ended && wrappers.abandoned == wrappers.arrived)
 			give_up(session, options, CONTROL_DONE, NULL);
-		if (!code && message.kind == CONTROL_ENDED)
-			return describe_failure(message.value);
-		if (now_ns() >= end_ns || (session->attach && attachment_is_over(session, options)))
-			return NULL;
+		if (have_ended || now_ns() >= end_ns ||
+		    (session->attach && attachment_is_over(session, options)))
+			return wrappers.interruption;
 	}
-	return g_strdup(session->attach
-				? "the collector was told to stop"
-				: "the collector was told to stop before the command ended");
+	return session->attach ? "the collector was told to stop"
+			       : "the collector was told to stop before the command ended";
 }
 
 static void note_survivors(struct recording *recording)
@@ -222,7 +276,8 @@ static void settle(struct session *session)
 		worked_ns = binaries_worker_cpu_ns(binaries);
 		if (worked_ns != before_ns)
 			pass_on_progress("reading names and source lines", most - left, most);
-		if (!control_receive(control, &message, 0) && message.kind == CONTROL_HURRY)
+		if (!control_receive(wrappers_speaker(&wrappers), &message, 0) &&
+		    message.kind == CONTROL_HURRY)
 			lane_cancel(binaries->lanes[LANE_LINES]);
 	}
 }
@@ -235,7 +290,7 @@ static void end_recording(struct session *session, const struct collector_option
 	session->run.reason = interruption;
 	session_stop(session);
 	loop_round(session->loop);
-	control_send(control, CONTROL_STOPPED, 0, NULL);
+	tell(CONTROL_STOPPED, 0, NULL);
 	if (!session->attach)
 		note_survivors(session->recording);
 	if (options->ranks)
@@ -259,10 +314,10 @@ static void write_results(const struct collector_options *options)
 
 	fclose(stream);
 	for (size_t sent = 0; sent < size; sent += sizeof((struct control_message){ 0 }.text) - 1)
-		control_send(control, CONTROL_SUMMARY, 0, summary + sent);
+		tell(CONTROL_SUMMARY, 0, summary + sent);
 	free(summary);
 	if (code)
-		control_send(control, CONTROL_WARNING, true, err.text);
+		tell(CONTROL_WARNING, true, err.text);
 }
 
 /* Returns false if the disk does not answer, so that nothing more can be done. */
@@ -283,22 +338,33 @@ static bool finish_profile(struct session *session, const struct collector_optio
 	progress_listen(pass_on_progress);
 	if (store_seal(log, &err))
 		warn(&err);
-	write_results(options);
+
+	int is_last = roll.path ? roll_leave(&roll, wrappers.arrived, &err) : true;
+
+	if (is_last < 0)
+		warn(&err);
+	else if (is_last)
+		write_results(options);
 	return true;
 }
 
-void collector_run(const struct collector_options *given, int control_socket)
+void collector_run(const struct collector_options *given, int control, int listener)
 {
 	struct collector_options chosen = *given, *options = &chosen;
-	struct session session;
+	struct session session = { 0 };
+	struct error err;
 
-	control = control_socket;
-	leave_the_job();
+	leave_the_job(control, listener);
+	if (wrappers_open(&wrappers, options, control, listener, &err))
+		give_up(&session, options, CONTROL_REFUSED, err.text);
+	wrappers.invite = invite;
+	wrappers.context = &session;
 	start(&session, options);
 
-	g_autofree char *interruption = record_until_end(&session, options);
+	const char *interruption = record_until_end(&session, options);
 
+	wrappers_dismiss(&wrappers);
 	end_recording(&session, options, interruption);
-	control_send(control, CONTROL_DONE, !finish_profile(&session, options), NULL);
+	tell(CONTROL_DONE, !finish_profile(&session, options), NULL);
 	_exit(EXIT_SUCCESS);
 }

@@ -3,6 +3,7 @@
 
 #include "base/identity.h"
 #include "collect/way.h"
+#include "process/place.h"
 #include "process/scope.h"
 
 struct collector_options {
@@ -14,8 +15,9 @@ struct collector_options {
 	enum way way;		   /* a session takes no WAY_BEST */
 	const struct identity *user;
 	const struct scope *scope;
-	const GArray *ranks;  /* a rank list, or NULL for every process */
-	uint64_t duration_ns; /* 0 for no limit */
+	const struct place *place; /* NULL outside a launcher */
+	const GArray *ranks;	   /* a rank list, or NULL for every process */
+	uint64_t duration_ns;	   /* 0 for no limit */
 	unsigned int frequency_hz;
 	bool has_memory, spares_system_calls, has_lines, has_probes;
 	uint64_t heap_interval; /* 0 without --heap */
@@ -26,5 +28,7 @@ struct collector_options {
 /* Raises the limits on descriptors and locked memory as far as a collector may need. */
 void collector_raise_limits(void);
 
-/* Becomes the collector: for a child that has just been forked. control is as in control.h. */
-__attribute__((noreturn)) void collector_run(const struct collector_options *given, int control);
+/* Becomes the collector: for a child that has just been forked. control is as in control.h, and
+ * listener, unless it is -1, is where the node's other wrappers come. */
+__attribute__((noreturn)) void collector_run(const struct collector_options *given, int control,
+					     int listener);

@@ -22,6 +22,15 @@ bool control_send(int socket, enum control_kind kind, int64_t value, const char 
 			    0);
 }
 
+void control_send_welcome(int socket, const struct collector_options *options)
+{
+	struct control_message message = { .kind = CONTROL_WELCOME,
+					   .value = options->way,
+					   .total = options->frequency_hz };
+
+	send_message(socket, &message, options->agent_address, 0);
+}
+
 void control_send_progress(int socket, const char *activity, int64_t done, int64_t total)
 {
 	struct control_message message = { .kind = CONTROL_PROGRESS,

@@ -4,16 +4,20 @@
 #include <stdbool.h>
 #include <stdint.h>
 
+#include "collect/collector.h"
+
 enum control_kind {
 	/* From record. */
 	CONTROL_INVITE,	 /* value: the pid of a command that waits to exec */
 	CONTROL_ABANDON, /* the command could not be run: leave nothing behind */
-	CONTROL_ENDED,	 /* value: the command's wait status, or 0 to detach */
-	CONTROL_HURRY,	 /* do without the source lines that are still to read */
+	CONTROL_ENDED, /* value: the command's wait status, or 0 to detach; text: another reason */
+	CONTROL_HURRY, /* do without the source lines that are still to read */
 	/* From the collector. */
-	CONTROL_READY,	  /* answers its start, and an invitation; text: what it attached to */
+	CONTROL_WELCOME,  /* value: its way; total: its rate; text: the agent's address */
+	CONTROL_READY,	  /* answers an invitation */
+	CONTROL_RELEASED, /* it goes on for other wrappers, and has no more to say to this one */
 	CONTROL_STOPPED,  /* the recording has ended, and the profile is being finished */
-	CONTROL_REFUSED,  /* text: why it is not ready */
+	CONTROL_REFUSED,  /* text: why it is not ready, unless another wrapper says so */
 	CONTROL_WARNING,  /* text; value: true if the results are missing */
 	CONTROL_PROGRESS, /* text: the activity; value of total */
 	CONTROL_SUMMARY,  /* text: its next part */
@@ -28,6 +32,8 @@ struct control_message {
 
 /* False if the other side is gone. text may be NULL. */
 bool control_send(int socket, enum control_kind kind, int64_t value, const char *text);
+
+void control_send_welcome(int socket, const struct collector_options *options);
 
 /* Never waits: a report that does not fit is dropped. */
 void control_send_progress(int socket, const char *activity, int64_t done, int64_t total);

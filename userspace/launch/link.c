@@ -4,22 +4,29 @@
 #include <poll.h>
 #include <stdio.h>
 #include <string.h>
+#include <sys/prctl.h>
 #include <sys/socket.h>
 #include <sys/wait.h>
 
 #include "base/cleanup.h"
 #include "base/clock.h"
+#include "base/descriptors.h"
 #include "base/progress.h"
 #include "collect/control.h"
+#include "launch/meeting.h"
 #include "launch/relay.h"
 
 #define SILENCE_LIMIT_S 15
+/* The wrapper that started the collector gives up first. */
+#define GUEST_SILENCE_LIMIT_S 60
+#define MEETING_ATTEMPTS 200
+#define MEETING_PAUSE_US 5000
 #define SIGN_OF_LIFE_NS (5 * NS_PER_MS)
 
 static void hang_up(struct link *link, bool will_exit)
 {
 	close_fd(&link->socket);
-	if (will_exit)
+	if (will_exit && link->pid > 0)
 		waitpid(link->pid, NULL, 0);
 }
 
@@ -29,6 +36,8 @@ static int receive_unless_stuck(const struct link *link, struct control_message 
 	uint64_t worked_ns = 0;
 	int code = -ETIMEDOUT;
 
+	if (!link->pid)
+		return control_receive(link->socket, message, GUEST_SILENCE_LIMIT_S * 1000);
 	for (int idle_s = 0; code == -ETIMEDOUT && idle_s < SILENCE_LIMIT_S;) {
 		uint64_t before_ns = worked_ns;
 
@@ -39,54 +48,158 @@ static int receive_unless_stuck(const struct link *link, struct control_message 
 	return code;
 }
 
-static int await_ready(struct link *link, enum way *way, struct error *err)
+/* All of a node's wrappers see its collector fail, and the first to take this name says so. */
+static bool takes_the_floor(struct link *link)
 {
-	struct control_message message;
-	int code = receive_unless_stuck(link, &message);
+	if (!link->meeting || link->floor >= 0)
+		return true;
 
-	if (!code && message.kind == CONTROL_READY) {
-		*way = message.value;
-		if (*message.text)
-			complain("%s", message.text);
+	g_autofree char *name = g_strconcat(link->meeting, "-floor", NULL);
+
+	link->floor = meeting_listen(name);
+	return link->floor != -EADDRINUSE;
+}
+
+static int await_answer(struct link *link, struct control_message *message, struct error *err)
+{
+	int code;
+
+	while (!(code = receive_unless_stuck(link, message)) && message->kind == CONTROL_WARNING)
+		complain("%s", message->text);
+	if (!code && (message->kind == CONTROL_WELCOME || message->kind == CONTROL_READY))
+		return 0;
+	if (!code && message->kind != CONTROL_REFUSED) {
+		/* --duration has run out already. Whoever was not released has the summary coming.
+		 */
+		link->has_stopped = true;
+		if (message->kind != CONTROL_STOPPED)
+			hang_up(link, false);
 		return 0;
 	}
-	if (code == -ETIMEDOUT)
+	if (code == -ETIMEDOUT && link->pid)
 		kill(link->pid, SIGKILL);
-	hang_up(link, code != -ETIMEDOUT);
+	hang_up(link, code == -EPIPE);
 	if (code == -ETIMEDOUT)
 		return fail(err, code,
 			    "the collector was stuck for %d s as it started: if the file system of "
 			    "%s does not answer, choose another with -o",
-			    SILENCE_LIMIT_S, link->directory);
+			    link->pid ? SILENCE_LIMIT_S : GUEST_SILENCE_LIMIT_S, link->directory);
 	if (code)
 		return fail(err, code,
 			    "the collector died as it started: check the limits on memory and "
 			    "processes, and any seccomp filter");
-	return fail(err, -ECANCELED, "%s", message.text);
+	return fail(err, -ECANCELED, "%s", message->text);
 }
 
-int link_open(struct link *link, const struct collector_options *options, struct error *err)
+static int await_welcome(struct link *link, struct error *err)
+{
+	struct control_message message;
+	int code = await_answer(link, &message, err);
+
+	if (code)
+		return code;
+	link->way = message.value;
+	link->frequency_hz = message.total;
+	link->agent_address = *message.text ? g_strdup(message.text) : NULL;
+	return 0;
+}
+
+static int start_collector(struct link *link, const struct collector_options *options, int listener,
+			   struct error *err)
 {
 	int ends[2];
 
-	*link = (struct link){ .socket = -1, .directory = options->directory };
 	if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends) || (link->pid = fork()) < 0)
 		return fail(err, -errno,
 			    "cannot start the collector: %s; raise the limits on processes and "
 			    "open files",
 			    strerror(errno));
 	if (!link->pid)
-		collector_run(options, ends[1]);
+		collector_run(options, ends[1], listener);
 	close(ends[1]);
 	link->socket = ends[0];
-	link->summary = g_string_new(NULL);
-	return await_ready(link, &link->way, err);
+
+	int code = await_welcome(link, err);
+
+	if (code == -ECANCELED)
+		waitpid(link->pid, NULL, 0);
+	return code;
+}
+
+/* Stands in for a collector that did not start, so that the others neither try nor say it again. */
+static void turn_others_away(int listener, int count)
+{
+	if (count < 1 || fork())
+		return;
+	setsid();
+	prctl(PR_SET_NAME, "rf-collector");
+	descriptors_keep_only(&listener, 1);
+	while (count && poll(&(struct pollfd){ listener, POLLIN, 0 }, 1,
+			     STRAGGLER_GRACE_NS / NS_PER_MS) > 0) {
+		cleanup(close_fd) int socket = meeting_accept(listener);
+
+		if (socket < 0)
+			break;
+		control_send(socket, CONTROL_REFUSED, 0, NULL);
+		count--;
+	}
+	_exit(0);
+}
+
+/* Returns -EAGAIN if the node's collector is just coming or going. */
+static int start_or_join(struct link *link, const struct collector_options *options,
+			 struct error *err)
+{
+	cleanup(close_fd) int listener = meeting_listen(link->meeting);
+	int code;
+
+	if (listener >= 0) {
+		if (!start_collector(link, options, listener, err))
+			return 0;
+		turn_others_away(listener, options->place->local_size - 1);
+		return -ECANCELED;
+	}
+	code = listener == -EADDRINUSE ? meeting_connect(link->meeting) : listener;
+	if (code < 0)
+		return fail(err, code == -ECONNREFUSED ? -EAGAIN : code,
+			    "cannot reach this node's collector: %s; record into another directory "
+			    "with -o",
+			    code == -EPERM ? "another user holds its socket" : strerror(-code));
+	link->socket = code;
+	code = await_welcome(link, err);
+	return code == -EPIPE ? -EAGAIN : code;
+}
+
+static int keep_to_one_voice(struct link *link, int code, struct error *err)
+{
+	if (code && *err->text && !takes_the_floor(link))
+		*err->text = '\0';
+	return code;
+}
+
+int link_open(struct link *link, const struct collector_options *options, struct error *err)
+{
+	int code;
+
+	*link = (struct link){ .socket = -1,
+			       .floor = -1,
+			       .directory = options->directory,
+			       .summary = g_string_new(NULL) };
+	if (!options->place)
+		return start_collector(link, options, -1, err);
+	link->meeting = meeting_name(options);
+	for (int i = 0;
+	     (code = start_or_join(link, options, err)) == -EAGAIN && i < MEETING_ATTEMPTS; i++)
+		g_usleep(MEETING_PAUSE_US);
+	return keep_to_one_voice(link, code, err);
 }
 
 int link_invite(struct link *link, pid_t job, struct error *err)
 {
+	struct control_message message;
+
 	control_send(link->socket, CONTROL_INVITE, job, NULL);
-	return await_ready(link, &(enum way){ 0 }, err);
+	return keep_to_one_voice(link, await_answer(link, &message, err), err);
 }
 
 void link_listen(struct link *link)
@@ -97,9 +210,11 @@ void link_listen(struct link *link)
 	if (code == -EPIPE) {
 		progress_clear();
 		link->has_failed = true;
-		complain("the collector has died, and the job is not harmed: 'rankflame report "
-			 "%s' reads what was recorded",
-			 link->directory);
+		if (takes_the_floor(link))
+			complain("the collector has died, and the job is not harmed: 'rankflame "
+				 "report "
+				 "%s' reads what was recorded",
+				 link->directory);
 		hang_up(link, false);
 	} else if (code) {
 		return;
@@ -107,6 +222,8 @@ void link_listen(struct link *link)
 		progress_clear();
 		complain("%s", message.text);
 		link->has_failed |= message.value;
+	} else if (message.kind == CONTROL_RELEASED) {
+		hang_up(link, false);
 	} else if (message.kind == CONTROL_STOPPED) {
 		link->has_stopped = true;
 	} else if (message.kind == CONTROL_PROGRESS) {
@@ -126,15 +243,18 @@ void link_abandon(struct link *link)
 	if (link->socket < 0)
 		return;
 	control_send(link->socket, CONTROL_ABANDON, 0, NULL);
-	hang_up(link, !control_receive(link->socket, &message, SILENCE_LIMIT_S * 1000));
+	hang_up(link, !control_receive(link->socket, &message, SILENCE_LIMIT_S * 1000) &&
+			      message.kind == CONTROL_DONE);
 }
 
 static void leave_behind(struct link *link, const char *why)
 {
 	progress_clear();
-	complain("%s; the collector goes on by itself, and 'rankflame report %s' reads what it has "
-		 "written",
-		 why, link->directory);
+	if (takes_the_floor(link))
+		complain("%s; the collector goes on by itself, and 'rankflame report %s' reads "
+			 "what it has "
+			 "written",
+			 why, link->directory);
 	link->has_failed = true;
 	hang_up(link, false);
 }

@@ -6,15 +6,22 @@
 #include "collect/collector.h"
 
 struct link {
-	pid_t pid;
+	pid_t pid;  /* 0 if another wrapper started the collector */
 	int socket; /* -1 if there is no collector, or no longer */
 	const char *directory;
-	enum way way;	  /* that the collector of a command took */
+	char *meeting; /* NULL outside a launcher */
+	int floor;     /* held by the one wrapper that has told of the node's trouble, or -1 */
+	/* As the collector has them. */
+	enum way way;
+	unsigned int frequency_hz;
+	char *agent_address;
 	GString *summary; /* held back until the command has ended */
 	bool has_stopped; /* the collector records no more */
 	bool has_failed;  /* the results are missing, or not known to be there */
 };
 
+/* Starts a collector, or joins the node's. On failure err is empty if another wrapper tells of it.
+ */
 int link_open(struct link *link, const struct collector_options *options, struct error *err);
 int link_invite(struct link *link, pid_t job, struct error *err);
 

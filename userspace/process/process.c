@@ -129,8 +129,10 @@ static void put_row(struct processes *processes, struct process *process)
 	struct process_row row = process->row;
 
 	rank = rank ? rank : &no_rank;
+	process->is_outside = rank->world && !g_strcmp0(rank->world, processes->own_world);
 	process->is_left_out =
-		processes->chosen_ranks && !rank_list_has(processes->chosen_ranks, rank->rank);
+		process->is_outside ||
+		(processes->chosen_ranks && !rank_list_has(processes->chosen_ranks, rank->rank));
 	process->is_stored |= !process->is_left_out;
 	if (!process->is_stored)
 		return;

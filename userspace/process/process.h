@@ -26,6 +26,7 @@ struct process {
 	unsigned int program_count;	    /* 0 while it is a mere fork of its parent */
 	/* It is not of the ranks asked for, and is followed only for what it may start. */
 	bool is_left_out;
+	bool is_outside; /* left out, and no reason for the recording to go on */
 	bool is_stored;
 	const struct identity *owner; /* NULL for whoever started rankflame */
 
@@ -44,6 +45,7 @@ struct processes {
 	struct store_writer *store;
 	struct binaries *binaries;
 	const GArray *chosen_ranks; /* a rank list, or NULL for every process */
+	const char *own_world;	    /* whose ranks are the recording's own wrappers, or NULL */
 	GPtrArray *owners;	    /* NULL unless processes may be other users' */
 	GHashTable *by_pid, *named_users;
 	GHashTable *launches; /* the latest under each world's name */

@@ -1,0 +1,239 @@
+"""record as each rank's wrapper: one collector on a node, and one run on all of them."""
+
+import os
+import re
+import shlex
+import signal
+from pathlib import Path
+
+import pytest
+
+from harness import (
+    MPIRUN,
+    RANKFLAME,
+    RATE,
+    SPINNER,
+    WORKLOADS,
+    Recording,
+    assert_spinner,
+    finish,
+    is_running,
+    record_command,
+    run,
+    start,
+    wait_for,
+    wait_for_descendants,
+)
+
+pytestmark = pytest.mark.root
+
+HOSTS = ["node-a", "node-b"]
+STEP = 0.1
+# As at the end of a batch step, whatever is left on the node is killed when its first process ends.
+ENTER_NODE = """#!/bin/sh
+while [ "${1#-}" != "$1" ]; do shift; done
+host=$1; shift
+mkdir -p "$0.$host"
+TMPDIR="$0.$host" exec unshare --uts --pid --fork --mount-proc sh -c "hostname $host; $*"
+"""
+ON_TWO_NODES = {
+    "openmpi": "--mca plm_rsh_agent {agent} --leave-session-attached --mca oob_tcp_if_include lo"
+    " --mca btl self,tcp --mca btl_tcp_if_include lo -H node-a:2,node-b:2",
+    "mpich": "-launcher rsh -launcher-exec {agent} -localhost 127.0.0.1 -hosts node-a:2,node-b:2"
+    " -genv UCX_TLS self,tcp -genv UCX_NET_DEVICES lo",
+}
+
+
+@pytest.fixture
+def enter_node(work):
+    path = work / "enter-node"
+    path.write_text(ENTER_NODE)
+    path.chmod(0o755)
+    return path
+
+
+def summaries(text):
+    return len(re.findall(r"^Open .*flame\.svg", text, re.MULTILINE))
+
+
+def complaints(text):
+    return [line for line in text.splitlines() if line.startswith("rankflame: ")]
+
+
+def runs_by_host(directory):
+    found = {}
+    for path in sorted(directory.glob("data/*.db")):
+        host, run_id, _ = path.name.split(".")
+        found.setdefault(host, []).append(run_id)
+    return found
+
+
+def task(rank, nodes=2, per_node=2, job=8812, step=0):
+    """What srun gives a task."""
+    return {
+        "SLURM_JOB_ID": job,
+        "SLURM_STEP_ID": step,
+        "SLURM_PROCID": rank,
+        "SLURM_LOCALID": rank % per_node,
+        "SLURM_NODEID": rank // per_node,
+        "SLURM_STEP_NUM_TASKS": nodes * per_node,
+        "SLURM_STEP_TASKS_PER_NODE": f"{per_node}(x{nodes})",
+        "SLURM_STEP_NODELIST": ",".join(HOSTS[:nodes]),
+    }
+
+
+def start_node(enter_node, node, command, variables=task, per_node=2):
+    """Prints each task's exit status."""
+    tasks = (
+        shlex.join(["env", *(f"{k}={v}" for k, v in variables(rank).items()), *map(str, command)])
+        for rank in range(node * per_node, (node + 1) * per_node)
+    )
+    script = "".join(f"({each}; echo $?) & " for each in tasks)
+    return start(enter_node, HOSTS[node], script + "wait")
+
+
+def run_nodes(enter_node, command, **options):
+    started = [start_node(enter_node, node, command, **options) for node in (0, 1)]
+    return [finish(each) for each in started]
+
+
+@pytest.mark.parametrize("mpi", MPIRUN)
+def test_two_nodes_make_one_run_and_a_second_launch_another(out, enter_node, mpi):
+    launcher = [*MPIRUN[mpi], *ON_TWO_NODES[mpi].format(agent=enter_node).split(), "-n", 4]
+    steps = [STEP, STEP / 2]
+    for step in steps:
+        result = run(*launcher, *record_command(out, WORKLOADS / f"staircase-{mpi}", step))
+        assert summaries(result.stderr) == 1
+        assert "4 ranks on 2 nodes" in result.stderr
+        assert ["earlier run" in line for line in complaints(result.stderr)] == (
+            [] if step == STEP else [True]
+        )
+    runs = runs_by_host(out)
+    assert runs["node-a"] == runs["node-b"]
+    recording = Recording(out)
+    for run_id, step in zip(runs["node-a"], steps, strict=True):
+        rows = recording.ranks("--run", run_id)
+        assert [(row["rank"], row["host"]) for row in rows] == [(r, HOSTS[r // 2]) for r in range(4)]
+        assert len({row["world"] for row in rows}) == 1
+        for rank in range(4):
+            stacks = recording.stacks("--run", run_id, "--ranks", rank)
+            assert_spinner(stacks, ("MAIN__", "stairs::climb"), (rank + 1) * step)
+    assert len(list(out.glob("ranks/000[0-3]/flame.svg"))) == 4
+
+
+def test_a_world_whose_name_repeats_gets_a_new_run_in_the_default_directory(work, enter_node):
+    for _ in range(2):
+        results = run_nodes(enter_node, [RANKFLAME, "record", "--", SPINNER, 0.02])
+        assert sum(summaries(result.stderr) for result in results) == 1
+    out = work / "rankflame-8812.0"
+    assert list(work.glob("rankflame-*")) == [out]
+    runs = runs_by_host(out)
+    assert runs["node-a"] == runs["node-b"]
+    assert len(runs["node-a"]) == 2
+
+
+def test_a_world_without_a_name_is_one_world_on_all_nodes(out, enter_node):
+    def variables(rank):
+        return {"PMI_RANK": rank, "PMI_SIZE": 4, "MPI_LOCALNRANKS": 2}
+
+    run_nodes(enter_node, record_command(out, SPINNER, 0.02), variables=variables)
+    rows = Recording(out).ranks()
+    assert [row["rank"] for row in rows] == [0, 1, 2, 3]
+    assert len({row["world"] for row in rows}) == 1
+
+
+def test_the_collector_outlives_the_first_rank_and_each_has_its_own_status(out):
+    first = start(*record_command(out, "sh", "-c", "echo; read _; exit 3"), env=task(0, 1), stdin=-1)
+    first.stdout.readline()
+    script = f"echo; read _; {SPINNER} {STEP}"
+    second = start(*record_command(out, "sh", "-c", script), env=task(1, 1), stdin=-1)
+    second.stdout.readline()
+    assert finish(first, 3, "\n").stderr == ""
+    result = finish(second, 0, "\n")
+    assert summaries(result.stderr) == 1
+    assert "exited with status 3" in result.stderr
+    recording = Recording(out)
+    assert_spinner(recording.stacks("--ranks", 1), ("main", "plain_work"), STEP)
+    assert recording.sql("SELECT nodes FROM run") == [("node-a",)]
+
+
+def test_a_rank_that_starts_after_the_first_has_ended_is_in_the_same_run(out):
+    first = start(*record_command(out, "echo"), env=task(0, 1))
+    first.stdout.readline()
+    second = run(*record_command(out, SPINNER, 0.02), env=task(1, 1))
+    assert (finish(first).stderr, summaries(second.stderr)) == ("", 1)
+    assert [row["rank"] for row in Recording(out).ranks()] == [0, 1]
+
+
+@pytest.mark.full
+def test_a_node_that_comes_late_writes_the_results_again(out, enter_node):
+    command = record_command(out, SPINNER, 0.02)
+    assert summaries(finish(start_node(enter_node, 0, command)).stderr) == 1
+    assert "4 ranks on 2 nodes" in finish(start_node(enter_node, 1, command)).stderr
+
+
+@pytest.mark.full
+def test_ranks_without_a_wrapper_are_not_waited_for(out):
+    assert summaries(run(*record_command(out, SPINNER, 0.02), env=task(0, 1)).stderr) == 1
+
+
+def test_a_dead_collector_is_told_of_once_and_report_reads_the_rest(out):
+    script = f"{SPINNER} {STEP}; echo; read _; exit 3"
+    ranks = []
+    for rank in range(3):
+        ranks.append(start(*record_command(out, "sh", "-c", script), env=task(rank, 1, 3), stdin=-1))
+        ranks[-1].stdout.readline()
+    wait_for(lambda: len(Recording(out).ranks()) == 3)
+    (collector,) = wait_for_descendants(ranks[0].pid, "rf-collector")
+    os.kill(collector, signal.SIGKILL)
+    wait_for(lambda: not is_running(collector))
+    # Each has seen it, once it is back to its witness's socket, and perhaps the speaker's.
+    wait_for(lambda: sum(map(count_sockets, ranks)) == len(ranks) + 1)
+    said = "".join(finish(each, 3, "\n").stderr for each in ranks)
+    assert re.fullmatch(r"rankflame: the collector has died[^\n]*\n", said)
+
+
+def count_sockets(process):
+    links = Path(f"/proc/{process.pid}/fd").iterdir()
+    return sum(os.path.realpath(link).count("socket:") for link in links)
+
+
+@pytest.mark.parametrize(
+    ("options", "cause"), [("ro", "Read-only"), ("size=4k", "No space"), ("nr_inodes=3", "No space")]
+)
+def test_a_directory_that_takes_nothing_is_told_of_once_a_node(tmpfs, enter_node, options, cause):
+    place = tmpfs(options)
+    if options == "size=4k":
+        (place / "ballast").write_bytes(bytes(4096))
+    command = record_command(place / "out", "sh", "-c", "exit 3")
+    results = run_nodes(enter_node, command, variables=lambda rank: task(rank, 2, 4), per_node=4)
+    for host, result in zip(HOSTS, results, strict=True):
+        assert result.stdout == "3\n" * 4
+        assert re.fullmatch(f"rankflame: [^\n]*{cause}.* on {host} run unprofiled\n", result.stderr)
+
+
+def test_a_missing_command_leaves_no_store(out, enter_node):
+    for result in run_nodes(enter_node, record_command(out, "./missing")):
+        assert result.stdout == "127\n" * 2
+    assert not list(out.glob("data/node-*"))
+
+
+def test_an_attach_on_each_node_is_one_run_without_its_own_step(out, enter_node):
+    def on_node(node):
+        job, own = (
+            shlex.join(f"{k}={v}" for k, v in task(node, 2, 1, step=step).items()) for step in (0, 1)
+        )
+        # The shell around record is in the job too, and lives for as long as record does.
+        attach = f"{RANKFLAME} record -F {RATE} -o {out} --job 8812 2>{node}.err; true"
+        work = f"until grep -qs attached {node}.err; do sleep 0.05; done; {SPINNER} {STEP}"
+        return f"env {job} sh -c '{work}' & env {own} sh -c '{attach}'"
+
+    for each in [start(enter_node, HOSTS[node], on_node(node)) for node in (0, 1)]:
+        finish(each)
+    assert summaries(Path("0.err").read_text() + Path("1.err").read_text()) == 1
+    recording = Recording(out)
+    rows = recording.table("ranks")
+    assert sorted((row["world"], row["rank"], row["host"]) for row in rows) == [
+        ("8812.0", rank, HOSTS[rank]) for rank in (0, 1)
+    ]
+    assert_spinner(recording.stacks(), ("main", "plain_work"), 2 * STEP)

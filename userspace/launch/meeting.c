@@ -1,0 +1,75 @@
+#include "launch/meeting.h"
+
+#include <errno.h>
+#include <string.h>
+#include <sys/socket.h>
+#include <sys/stat.h>
+#include <sys/un.h>
+
+#include "base/cleanup.h"
+
+#define CONNECT_PATIENCE_S 15
+
+char *meeting_name(const struct collector_options *options)
+{
+	g_autofree char *directory = g_canonicalize_filename(options->directory, NULL);
+	struct stat pids = { 0 };
+
+	stat("/proc/self/ns/pid", &pids);
+
+	g_autofree char *facts = g_strdup_printf(
+		"%u %u %ju %s\n%s\n%s\n%s", geteuid(), options->user->uid, (uintmax_t)pids.st_ino,
+		g_get_host_name(), options->place->launch, directory,
+		options->scope->kind == SCOPE_COMMAND ? "" : options->command);
+	g_autofree char *digest = g_compute_checksum_for_string(G_CHECKSUM_SHA256, facts, -1);
+
+	return g_strconcat("rankflame-node-", digest, NULL);
+}
+
+static socklen_t fill_address(struct sockaddr_un *address, const char *name)
+{
+	*address = (struct sockaddr_un){ .sun_family = AF_UNIX };
+	g_strlcpy(address->sun_path + 1, name, sizeof(address->sun_path) - 1);
+	return offsetof(struct sockaddr_un, sun_path) + 1 + strlen(address->sun_path + 1);
+}
+
+int meeting_listen(const char *name)
+{
+	cleanup(close_fd) int fd =
+		socket(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
+	struct sockaddr_un address;
+	socklen_t size = fill_address(&address, name);
+
+	if (fd < 0 || bind(fd, (const void *)&address, size) || listen(fd, SOMAXCONN))
+		return -errno;
+	return take_fd(&fd);
+}
+
+static int take_if_own(int *fd)
+{
+	struct ucred peer;
+
+	if (getsockopt(*fd, SOL_SOCKET, SO_PEERCRED, &peer, &(socklen_t){ sizeof(peer) }))
+		return -errno;
+	return peer.uid == geteuid() ? take_fd(fd) : -EPERM;
+}
+
+int meeting_connect(const char *name)
+{
+	cleanup(close_fd) int fd = socket(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0);
+	struct timeval patience = { .tv_sec = CONNECT_PATIENCE_S };
+	struct sockaddr_un address;
+	socklen_t size = fill_address(&address, name);
+
+	if (fd < 0 || setsockopt(fd, SOL_SOCKET, SO_SNDTIMEO, &patience, sizeof(patience)) ||
+	    connect(fd, (const void *)&address, size))
+		return -errno;
+	return take_if_own(&fd);
+}
+
+int meeting_accept(int listener)
+{
+	cleanup(close_fd) int fd = accept4(listener, NULL, NULL, SOCK_CLOEXEC);
+
+	return fd < 0 ? -errno : take_if_own(&fd);
+}

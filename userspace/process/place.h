@@ -1,0 +1,28 @@
+/* place.h - where record stands when a launcher has started it as one of several ranks. */
+#pragma once
+
+#include "process/role.h"
+
+/* How long after one rank the next is still waited for, if the launcher has announced more. */
+#define STRAGGLER_GRACE_NS (3 * NS_PER_S)
+
+struct place {
+	char *launch;	/* a digest that all ranks of the launch share, on every node */
+	char *name;	/* likewise, but for people: the job and step if there are any */
+	char *world;	/* as this node's recordings would name it */
+	char *nodes;	/* a Slurm host list, or NULL */
+	int size;	/* INT_MAX if the launcher does not say */
+	int local_size; /* the most that there can be, if it does not say */
+};
+
+/* NULL unless this process, started with environment, is one of several ranks. */
+struct place *place_find(char **environment);
+void place_free(struct place *place);
+
+/* The role of a running process, from its own variables and its ancestors'. May be NULL. */
+struct role *place_read_role(pid_t pid);
+/* False if the world's name was made up on this node. */
+bool place_world_is_named(const struct role *role);
+
+/* Of a list such as 4(x2),3. Returns -1 if it has no count for that node. */
+int place_parse_tasks(const char *tasks_per_node, uint64_t node);

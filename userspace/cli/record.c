@@ -21,7 +21,7 @@ static int open_link(struct link *link, const struct record_options *options,
 		     const struct identity *user, struct error *err)
 {
 	g_autofree char *unique = g_uuid_string_random();
-	g_autofree char *address = g_strconcat("rankflame-", unique, NULL);
+	g_autofree char *address = g_strconcat(AGENT_ADDRESS_PREFIX, unique, NULL);
 	g_autofree char *suffix = g_strdup_printf("%04x", g_random_int_range(0, 0x10000));
 	g_autofree char *run = store_run_id(real_now_ns(), suffix);
 	struct collector_options collector = {

@@ -14,10 +14,12 @@
 #include "collect/attachment.h"
 #include "collect/binaries.h"
 #include "collect/control.h"
+#include "collect/loan.h"
 #include "collect/session.h"
 #include "collect/wrappers.h"
 #include "launch/roll.h"
 #include "output/results.h"
+#include "process/description.h"
 #include "store/reader.h"
 
 /* A batch system sends TERM to all of a job, whose own end is then most often moments away. */
@@ -26,7 +28,8 @@
 #define RANGES_LISTED_MAX 8
 
 static struct wrappers wrappers;
-static struct roll roll; /* has no path outside a launcher */
+static struct roll roll;		    /* has no path outside a launcher */
+static struct loan loan = { .socket = -1 }; /* has a log if the daemon records for us */
 static volatile sig_atomic_t was_terminated;
 
 static void note_termination(int number G_GNUC_UNUSED)
@@ -90,12 +93,22 @@ static void pass_on_progress(const char *activity, uint64_t done, uint64_t total
 	control_send_progress(wrappers_speaker(&wrappers), activity, done, total);
 }
 
+static void pass_on_from_daemon(const struct control_message *message)
+{
+	if (message->kind == CONTROL_PROGRESS)
+		pass_on_progress(message->text, message->value, message->total);
+	else
+		tell(CONTROL_WARNING, 0, message->text);
+}
+
 static __attribute__((noreturn)) void give_up(struct session *session,
 					      const struct collector_options *options,
 					      enum control_kind kind, const char *why)
 {
 	session_discard(session, options);
 	identity_borrow(options->user);
+	if (loan.log)
+		loan_discard(&loan);
 	roll_withdraw(&roll);
 	tell(kind, 0, why);
 	_exit(EXIT_FAILURE);
@@ -117,6 +130,15 @@ static void give_role_of_wrapper(struct process *process, const char *run)
 static int invite(void *context, pid_t pid, struct error *err)
 {
 	struct session *session = context;
+	uid_t only_uid = wrappers.options->only_uid;
+
+	if (loan.log)
+		return loan_invite(&loan, pid, err);
+	if (only_uid && !description_is_open_to(pid, only_uid))
+		return fail(err, -EPERM,
+			    "the daemon records only your own processes that have no privileges: "
+			    "record with sudo");
+
 	int code = session_invite(session, pid, err);
 	struct process *process = process_followed(session->recording->processes, pid);
 
@@ -162,63 +184,76 @@ static int join_other_nodes(struct collector_options *options, struct error *err
 	return code;
 }
 
+static int open_way(struct session *session, const struct collector_options *options,
+		    struct error *err)
+{
+	loan.pass_on = pass_on_from_daemon;
+	return options->way == WAY_DAEMON ? loan_open(&loan, options, err)
+					  : session_open(session, options, err);
+}
+
 /* Sets options->way. If none is allowed, err is about the best. */
 static int open_best_way(struct session *session, struct collector_options *options,
 			 struct error *err)
 {
 	if (options->way != WAY_BEST)
-		return session_open(session, options, err);
+		return open_way(session, options, err);
 	options->way = WAY_BPF;
 
-	int code = session_open(session, options, err);
+	int code = open_way(session, options, err);
 
 	while (code && !session->store && options->way < WAY_TIMER) {
 		struct error later;
 
 		session_discard(session, options);
-		options->way = MAX(options->way + 1, WAY_PERF);
-		if (!(code = session_open(session, options, &later)) || session->store)
+		*session = (struct session){ 0 };
+		options->way++;
+		if (!(code = open_way(session, options, &later)) || session->store)
 			*err = later;
+		if (code == -ECANCELED && options->way == WAY_DAEMON) {
+			g_strlcat(later.text, "; trying without the daemon", sizeof(later.text));
+			warn(&later);
+		}
 	}
 	return code;
 }
 
-static int attach(struct session *session, const struct collector_options *options, char **greeting,
-		  struct error *err)
+static int begin(struct session *session, const struct collector_options *options,
+		 struct error *err)
 {
-	if (options->place && options->scope->kind == SCOPE_JOB)
-		session->recording->processes->own_world = options->place->world;
-	return attachment_begin(session, options, greeting, err);
-}
-
-static void start(struct session *session, struct collector_options *options)
-{
+	struct processes *processes = session->recording->processes;
 	g_autofree char *greeting = NULL;
-	struct error err;
+	int code;
 
-	if ((options->place && join_other_nodes(options, &err)) ||
-	    open_best_way(session, options, &err) ||
-	    (session->attach && attach(session, options, &greeting, &err)))
-		give_up(session, options, CONTROL_REFUSED, err.text);
+	processes->only_uid = options->only_uid;
+	if (options->place && options->scope->kind == SCOPE_JOB)
+		processes->own_world = options->place->world;
+	if (session->attach && (code = attachment_begin(session, options, &greeting, err)))
+		return code;
 	session->run.start_ns = now_ns();
 	session_begin(session);
 	store_put_run(session->store, &session->run);
 	if (greeting)
 		tell(CONTROL_WARNING, 0, greeting);
-	control_send_welcome(wrappers_speaker(&wrappers), options);
+	return 0;
 }
 
 /* Returns why the run was interrupted, or NULL if it finished. */
 static const char *record_until_end(struct session *session,
 				    const struct collector_options *options)
 {
-	uint64_t end_ns =
-		options->duration_ns ? session->run.start_ns + options->duration_ns : UINT64_MAX;
+	uint64_t end_ns = options->duration_ns && !loan.log
+				  ? session->run.start_ns + options->duration_ns
+				  : UINT64_MAX;
 	uint64_t deadline_ns = UINT64_MAX;
 
 	while (now_ns() < deadline_ns) {
-		session_step(session, wrappers.wake_fd, end_ns);
-		pass_on_disk_trouble(session);
+		if (loan.log) {
+			loan_listen(&loan, wrappers.wake_fd);
+		} else {
+			session_step(session, wrappers.wake_fd, end_ns);
+			pass_on_disk_trouble(session);
+		}
 		if (was_terminated)
 			deadline_ns = MIN(deadline_ns, now_ns() + TERMINATION_GRACE_NS);
 		wrappers_serve(&wrappers);
@@ -227,12 +262,13 @@ static const char *record_until_end(struct session *session,
 
 		if (have_ended && wrappers.abandoned == wrappers.arrived)
 			give_up(session, options, CONTROL_DONE, NULL);
-		if (have_ended || now_ns() >= end_ns ||
+		if (have_ended || loan.has_stopped || now_ns() >= end_ns ||
 		    (session->attach && attachment_is_over(session, options)))
 			return wrappers.interruption;
 	}
-	return session->attach ? "the collector was told to stop"
-			       : "the collector was told to stop before the command ended";
+	return options->scope->kind != SCOPE_COMMAND
+		       ? "the collector was told to stop"
+		       : "the collector was told to stop before the command ended";
 }
 
 static void note_survivors(struct recording *recording)
@@ -251,6 +287,15 @@ static void note_survivors(struct recording *recording)
 			"%u of the job's processes outlived the recording, and what they did "
 			"after it is unseen.",
 			count);
+}
+
+static void note_privileged(struct recording *recording)
+{
+	if (recording->processes->has_lost_to_privileges)
+		recording_note(
+			recording,
+			"What the job ran as another user or with privileges is unseen, since "
+			"the daemon records only your own processes: record with sudo.");
 }
 
 static void note_chosen_ranks(struct recording *recording, const GArray *ranks)
@@ -293,6 +338,7 @@ static void end_recording(struct session *session, const struct collector_option
 	tell(CONTROL_STOPPED, 0, NULL);
 	if (!session->attach)
 		note_survivors(session->recording);
+	note_privileged(session->recording);
 	if (options->ranks)
 		note_chosen_ranks(session->recording, options->ranks);
 	store_put_run(session->store, &session->run);
@@ -320,8 +366,8 @@ static void write_results(const struct collector_options *options)
 		tell(CONTROL_WARNING, true, err.text);
 }
 
-/* Returns false if the disk does not answer, so that nothing more can be done. */
-static bool finish_profile(struct session *session, const struct collector_options *options)
+/* Returns the log, for g_free(), or NULL if the disk does not answer. */
+static char *close_log(struct session *session)
 {
 	g_autofree char *log = NULL;
 	struct error err;
@@ -329,11 +375,32 @@ static bool finish_profile(struct session *session, const struct collector_optio
 
 	if (code)
 		warn(&err);
-	if (code == -ETIMEDOUT)
-		return false;
+	return code == -ETIMEDOUT ? NULL : g_steal_pointer(&log);
+}
+
+/* As end_recording() and close_log() do, in the daemon. */
+static char *end_loan(const char *interruption)
+{
+	struct control_message message;
+	int speaker = wrappers_speaker(&wrappers);
+
+	control_send(loan.socket, CONTROL_ENDED, 0, interruption);
+	tell(CONTROL_STOPPED, 0, NULL);
+	while (loan.socket >= 0) {
+		loan_listen(&loan, -1);
+		if (!control_receive(speaker, &message, 0) && message.kind == CONTROL_HURRY)
+			control_send(loan.socket, CONTROL_HURRY, 0, NULL);
+	}
+	return loan.is_stuck ? NULL : g_strdup(loan.log);
+}
+
+static void finish_profile(const char *log, const struct collector_options *options)
+{
+	struct error err;
+
 	if (identity_become(options->user, &err)) {
 		warn(&err);
-		return true;
+		return;
 	}
 	progress_listen(pass_on_progress);
 	if (store_seal(log, &err))
@@ -345,7 +412,26 @@ static bool finish_profile(struct session *session, const struct collector_optio
 		warn(&err);
 	else if (is_last)
 		write_results(options);
-	return true;
+}
+
+/* Returns as close_log() does. */
+static char *record(struct session *session, const struct collector_options *options)
+{
+	struct error err;
+
+	if (!loan.log && begin(session, options, &err))
+		give_up(session, options, CONTROL_REFUSED, err.text);
+	wrappers.invite = invite;
+	wrappers.context = session;
+	control_send_welcome(wrappers_speaker(&wrappers), options);
+
+	const char *interruption = record_until_end(session, options);
+
+	wrappers_dismiss(&wrappers);
+	if (loan.log)
+		return end_loan(interruption);
+	end_recording(session, options, interruption);
+	return close_log(session);
 }
 
 void collector_run(const struct collector_options *given, int control, int listener)
@@ -355,16 +441,32 @@ void collector_run(const struct collector_options *given, int control, int liste
 	struct error err;
 
 	leave_the_job(control, listener);
-	if (wrappers_open(&wrappers, options, control, listener, &err))
+	if (wrappers_open(&wrappers, options, control, listener, &err) ||
+	    (options->place && join_other_nodes(options, &err)) ||
+	    open_best_way(&session, options, &err))
 		give_up(&session, options, CONTROL_REFUSED, err.text);
-	wrappers.invite = invite;
-	wrappers.context = &session;
-	start(&session, options);
 
-	const char *interruption = record_until_end(&session, options);
+	g_autofree char *log = record(&session, options);
 
-	wrappers_dismiss(&wrappers);
-	end_recording(&session, options, interruption);
-	tell(CONTROL_DONE, !finish_profile(&session, options), NULL);
+	if (log)
+		finish_profile(log, options);
+	tell(CONTROL_DONE, !log, NULL);
+	_exit(EXIT_SUCCESS);
+}
+
+void collector_run_on_loan(const struct collector_options *options, int control)
+{
+	struct session session = { 0 };
+	struct error err;
+
+	prctl(PR_SET_NAME, "rf-lent");
+	collector_raise_limits();
+	if (wrappers_open(&wrappers, options, control, -1, &err) ||
+	    session_open(&session, options, &err))
+		give_up(&session, options, CONTROL_REFUSED, err.text);
+
+	g_autofree char *log = record(&session, options);
+
+	tell(CONTROL_DONE, !log, NULL);
 	_exit(EXIT_SUCCESS);
 }

@@ -6,6 +6,8 @@
 #include "process/place.h"
 #include "process/scope.h"
 
+#define AGENT_ADDRESS_PREFIX "rankflame-" /* and a UUID */
+
 struct collector_options {
 	const char *directory;
 	const char *run;
@@ -14,6 +16,7 @@ struct collector_options {
 	const char *nodes;	   /* as in struct run_row */
 	enum way way;		   /* a session takes no WAY_BEST */
 	const struct identity *user;
+	uid_t only_uid; /* unless 0, processes that are not wholly this user's are left out */
 	const struct scope *scope;
 	const struct place *place; /* NULL outside a launcher */
 	const GArray *ranks;	   /* a rank list, or NULL for every process */
@@ -32,3 +35,7 @@ void collector_raise_limits(void);
  * listener, unless it is -1, is where the node's other wrappers come. */
 __attribute__((noreturn)) void collector_run(const struct collector_options *given, int control,
 					     int listener);
+
+/* Likewise in a child of the daemon, for the collector at control, which seals the log. */
+__attribute__((noreturn)) void collector_run_on_loan(const struct collector_options *options,
+						     int control);

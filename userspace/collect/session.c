@@ -56,8 +56,9 @@ static int load_kernel_parts(struct session *session, const struct collector_opt
 {
 	struct error timer_err;
 	/* First, since it frees this process from the binding that it inherited. */
-	int timer_code = cpu_timers_open(&session->timers, NS_PER_S / options->frequency_hz,
-					 is_attached(options), &timer_err);
+	int timer_code =
+		cpu_timers_open(&session->timers, NS_PER_S / options->frequency_hz,
+				is_attached(options) || options->way == WAY_DAEMON, &timer_err);
 
 	session->kernel_modules = options->windows ? list_kernel_modules() : NULL;
 
@@ -156,7 +157,7 @@ int session_open(struct session *session, const struct collector_options *option
 	int code;
 
 	*session = (struct session){ 0 };
-	if (options->way != WAY_BPF)
+	if (options->way != WAY_BPF && options->way != WAY_DAEMON)
 		return fail(err, -ENOTSUP, "there is no sampler '%s' yet", way_name(options->way));
 	if ((code = check_clock(err)) || (code = load_kernel_parts(session, options, err)) ||
 	    (code = open_store(session, options, err)))

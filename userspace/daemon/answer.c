@@ -7,6 +7,8 @@
 
 #include "base/clock.h"
 #include "base/text.h"
+#include "daemon/child.h"
+#include "daemon/lending.h"
 #include "daemon/server.h"
 #include "daemon/wire.h"
 #include "history/shelf.h"
@@ -52,8 +54,8 @@ static int answer_history(const struct asking *asking, json_object *request, int
 		.since_ns = number_or(request, "since_ns", 0),
 		.until_ns = number_or(request, "until_ns", FOREVER),
 		.job = job,
-		.uid = number_or(request, "uid", asking->uid ?: (int64_t)ANY_USER),
-		.hides_private = asking->uid,
+		.uid = number_or(request, "uid", asking->peer.uid ?: (int64_t)ANY_USER),
+		.hides_private = asking->peer.uid,
 		.resolution_ns = FOREVER,
 		.suffix = RUN_PART,
 		.max_bytes = ANSWER_BYTES_MAX,
@@ -61,7 +63,7 @@ static int answer_history(const struct asking *asking, json_object *request, int
 	struct excerpt excerpt;
 	struct error err;
 
-	if (asking->uid && order.uid != asking->uid)
+	if (asking->peer.uid && order.uid != asking->peer.uid)
 		return refuse(socket,
 			      "only root may ask for another user's history: leave out --user");
 
@@ -74,8 +76,9 @@ static int answer_history(const struct asking *asking, json_object *request, int
 	if (code) {
 		complain("%s", err.text);
 		return refuse(socket,
-			      asking->uid ? "the daemon cannot read its history: its log says why"
-					  : err.text);
+			      asking->peer.uid
+				      ? "the daemon cannot read its history: its log says why"
+				      : err.text);
 	}
 	code = send_history(socket, &excerpt);
 	store_file_free(excerpt.file);
@@ -93,12 +96,15 @@ int answer(const void *data, int socket)
 #ifndef __SANITIZE_ADDRESS__ /* whose shadow memory counts as data */
 	setrlimit(RLIMIT_DATA, &(struct rlimit){ MEMORY_BYTES_MAX, MEMORY_BYTES_MAX });
 #endif
+	if (!g_strcmp0(ask, "record"))
+		return lend_collector(asking, socket);
+	child_limit(ANSWER_TIME_LIMIT_S);
 	if (!g_strcmp0(ask, "history"))
 		return answer_history(asking, request, socket);
 	if (g_strcmp0(ask, "live") != 0)
 		return refuse(socket, "send one line of JSON, of up to 4096 bytes and within 5 s, "
-				      "whose \"ask\" is \"history\" or \"live\"");
+				      "whose \"ask\" is \"history\", \"live\" or \"record\"");
 	if (!asking->snapshot)
 		return refuse(socket, "the daemon is not recording just now: its log says why");
-	return !wire_send(socket, snapshot_to_json(asking->snapshot, asking->uid));
+	return !wire_send(socket, snapshot_to_json(asking->snapshot, asking->peer.uid));
 }

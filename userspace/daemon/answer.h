@@ -2,13 +2,17 @@
  */
 #pragma once
 
+#include <sys/socket.h>
+
 #include "daemon/config.h"
+#include "daemon/seats.h"
 #include "history/snapshot.h"
 
 struct asking {
 	const struct config *config;
 	const struct snapshot *snapshot; /* may be NULL */
-	uid_t uid;			 /* as the kernel gives it */
+	struct seats *seats;
+	struct ucred peer; /* as the kernel gives it */
 };
 
 /* For child_start(), with a struct asking. */

@@ -11,6 +11,12 @@
 
 #define CHORE_NICENESS 10
 
+void child_limit(unsigned int time_limit_s)
+{
+	alarm(time_limit_s);
+	setpriority(PRIO_PROCESS, 0, CHORE_NICENESS);
+}
+
 pid_t child_start(const struct child_plan *plan)
 {
 	pid_t parent = getpid(), pid = fork();
@@ -26,8 +32,7 @@ pid_t child_start(const struct child_plan *plan)
 	sigdelset(&blocked, SIGALRM);
 	sigprocmask(SIG_SETMASK, &blocked, NULL);
 	signal(SIGALRM, SIG_DFL);
-	alarm(plan->time_limit_s);
 	if (plan->time_limit_s)
-		setpriority(PRIO_PROCESS, 0, CHORE_NICENESS);
+		child_limit(plan->time_limit_s);
 	_exit(getppid() == parent ? plan->run(plan->context, plan->kept_fd) : EXIT_FAILURE);
 }

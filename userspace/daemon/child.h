@@ -13,3 +13,6 @@ struct child_plan {
 
 /* Returns its pid, or a negative errno. It ends with its parent. */
 pid_t child_start(const struct child_plan *plan);
+
+/* For a child that was started without a time limit, and has found that it needs one. */
+void child_limit(unsigned int time_limit_s);

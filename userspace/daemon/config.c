@@ -11,6 +11,7 @@
 #include "base/duration.h"
 #include "base/size.h"
 #include "daemon/address.h"
+#include "daemon/seats.h"
 
 #define FILE_BYTES_MAX (1 << 20)
 #define TOKEN_LENGTH_MIN 16
@@ -113,6 +114,7 @@ static const struct key keys[] = {
 	{ "memory_on_all_calls", "off", AT(slows_all_calls), SWITCH },
 	{ "source_lines", "off", AT(has_lines), SWITCH },
 	{ "gpu_probes", "off", AT(has_probes), SWITCH },
+	{ "user_recordings", "8", AT(user_recordings), read_count, "a number from 0 to 64", 0, SEATS_MAX },
 	{ "thin_after", "2h", AT(thin_after_ns), read_duration, "a time with its unit, such as 2h", 0, 0 },
 	{ "thin_to", "1m", AT(thin_to_ns), read_duration, "a time from 1s to 1h, such as 1m",
 	  NS_PER_S, 3600 * NS_PER_S },

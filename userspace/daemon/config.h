@@ -17,6 +17,7 @@ struct config {
 	uint64_t frequency_hz, window_ns;
 	uint64_t has_memory, slows_all_calls, has_lines, has_probes;
 	uint64_t thin_after_ns, thin_to_ns, max_age_ns, max_disk_bytes, max_memory_bytes;
+	uint64_t user_recordings;
 	char *spool;
 	uint64_t spool_every_ns;
 	char *metrics, *metrics_token_file;

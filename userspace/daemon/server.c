@@ -24,6 +24,7 @@
 struct server {
 	int fd;
 	char *path;
+	struct seats *seats;
 	GHashTable *answers; /* the uid of each child */
 	GHashTable *debts;   /* by uid, the time by which their requests will have been paid for */
 };
@@ -55,16 +56,19 @@ static int listen_at(int fd, const char *path)
 int server_open(const char *path, struct server **server, struct error *err)
 {
 	cleanup(close_fd) int fd = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
-	int code = fd < 0 ? -errno : listen_at(fd, path);
+	struct seats *seats = fd < 0 ? NULL : seats_new();
+	int code = seats ? listen_at(fd, path) : -errno;
 
+	if (code && seats)
+		seats_free(seats);
 	if (code)
 		return fail(err, code,
 			    "cannot listen at %s: %s; %sset socket to another path, or to off",
 			    path, strerror(-code),
 			    code == -EADDRINUSE ? "stop the other daemon, or " : "");
 	*server = g_new(struct server, 1);
-	**server = (struct server){ take_fd(&fd), g_strdup(path), g_hash_table_new(NULL, NULL),
-				    g_hash_table_new(NULL, NULL) };
+	**server = (struct server){ take_fd(&fd), g_strdup(path), seats,
+				    g_hash_table_new(NULL, NULL), g_hash_table_new(NULL, NULL) };
 	return 0;
 }
 
@@ -80,6 +84,7 @@ void server_close(struct server *server)
 	close(server->fd);
 	g_hash_table_unref(server->answers);
 	g_hash_table_unref(server->debts);
+	seats_free(server->seats);
 	g_free(server->path);
 	g_free(server);
 }
@@ -97,9 +102,9 @@ static gboolean is_paid(void *uid G_GNUC_UNUSED, void *debt_ns, void *time_ns)
 static const char *refusal(struct server *server, uid_t uid)
 {
 	uint64_t time_ns = now_ns();
-	unsigned int own = 0;
+	unsigned int own = 0, all = 0;
 	GHashTableIter each;
-	void *asker;
+	void *child, *asker;
 
 	g_hash_table_foreach_remove(server->debts, is_paid, GSIZE_TO_POINTER(time_ns));
 
@@ -108,11 +113,15 @@ static const char *refusal(struct server *server, uid_t uid)
 			?: time_ns;
 
 	g_hash_table_iter_init(&each, server->answers);
-	while (g_hash_table_iter_next(&each, NULL, &asker))
+	while (g_hash_table_iter_next(&each, &child, &asker)) {
+		if (seats_has(server->seats, GPOINTER_TO_INT(child)))
+			continue;
+		all++;
 		own += GPOINTER_TO_UINT(asker) == uid;
+	}
 	if (own >= ANSWERS_OF_USER_MAX || debt_ns > time_ns + BURST_NS)
 		return "you have too many requests with the daemon: wait a moment, and ask again";
-	if (uid && g_hash_table_size(server->answers) >= ANSWERS_MAX)
+	if (uid && all >= ANSWERS_MAX)
 		return "the daemon is busy: wait a moment, and ask again";
 	g_hash_table_insert(server->debts, GUINT_TO_POINTER(uid),
 			    GSIZE_TO_POINTER(debt_ns + REQUEST_PAUSE_NS));
@@ -130,10 +139,9 @@ bool server_accept(struct server *server, const struct config *config,
 		return true;
 
 	const char *why = refusal(server, peer.uid);
-	struct asking asking = { config, snapshot, peer.uid };
-	pid_t pid = why ? 0
-			: child_start(&(struct child_plan){ "rf-answer", fd, ANSWER_TIME_LIMIT_S,
-							    answer, &asking });
+	struct asking asking = { config, snapshot, server->seats, peer };
+	pid_t pid =
+		why ? 0 : child_start(&(struct child_plan){ "rf-answer", fd, 0, answer, &asking });
 
 	/* So short a line fits into the empty socket, and cannot block. */
 	if (pid <= 0)
@@ -148,5 +156,6 @@ bool server_accept(struct server *server, const struct config *config,
 
 void server_note_end(struct server *server, pid_t child)
 {
+	seats_clear(server->seats, child);
 	g_hash_table_remove(server->answers, GINT_TO_POINTER(child));
 }

@@ -1,4 +1,4 @@
-/* server.h - the socket on which users ask for their own history, and for snapshots. */
+/* server.h - the socket on which users ask for their own history, for snapshots and to record. */
 #pragma once
 
 #include "daemon/config.h"

@@ -243,6 +243,11 @@ static bool is_closed_to(pid_t pid, uid_t uid)
 	return stat(path, &file) || file.st_uid != uid;
 }
 
+bool description_is_open_to(pid_t pid, uid_t uid)
+{
+	return !is_closed_to(description_memory_id(pid), uid);
+}
+
 int description_read(pid_t pid, const struct process_state *state, struct exec *exec)
 {
 	struct identity owner = { .uid = (uid_t)-1 };

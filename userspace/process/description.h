@@ -28,6 +28,9 @@ pid_t description_process_of(pid_t tid);
 /* Reads the user whom a process runs as, for identity_release(). False if it is gone. */
 bool description_read_owner(pid_t pid, struct identity *owner);
 
+/* True if the process is now that user's, with no privileges, and open to them. */
+bool description_is_open_to(pid_t pid, uid_t uid);
+
 /* The Slurm job that the text of /proc/PID/cgroup names, for g_free(), or NULL. */
 char *description_parse_job(const char *cgroups);
 

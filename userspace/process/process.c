@@ -6,6 +6,7 @@
 #include "analyze/rank_list.h"
 #include "base/clock.h"
 #include "collect/binaries.h"
+#include "process/description.h"
 #include "process/owners.h"
 
 /* Its last samples and GPU events follow its exit, and a script may run the same program again. */
@@ -122,6 +123,13 @@ static int64_t if_given(int64_t number)
 	return number < 0 ? STORE_NONE : number;
 }
 
+/* Nothing of it may reach the store. A command that has only been invited has no user yet. */
+static bool is_foreign(const struct processes *processes, const struct process *process)
+{
+	return processes->only_uid && (process->row.uid != processes->only_uid ||
+				       process->row.private_until_ns == INT64_MAX);
+}
+
 static void put_row(struct processes *processes, struct process *process)
 {
 	static const struct rank_claim no_rank = { .rank = -1, .local_rank = -1, .size = -1 };
@@ -129,12 +137,13 @@ static void put_row(struct processes *processes, struct process *process)
 	struct process_row row = process->row;
 
 	rank = rank ? rank : &no_rank;
-	process->is_outside = rank->world && !g_strcmp0(rank->world, processes->own_world);
+	process->is_outside = is_foreign(processes, process) ||
+			      (rank->world && !g_strcmp0(rank->world, processes->own_world));
 	process->is_left_out =
 		process->is_outside ||
 		(processes->chosen_ranks && !rank_list_has(processes->chosen_ranks, rank->rank));
 	process->is_stored |= !process->is_left_out;
-	if (!process->is_stored)
+	if (!process->is_stored || is_foreign(processes, process))
 		return;
 	name_user(processes, row.uid);
 	row.job = process->role ? process->role->job : NULL;
@@ -214,6 +223,10 @@ void process_map(struct processes *processes, struct process *process,
 	bool is_program = !process->space->mappings->len;
 	struct mapping_event owned = *event;
 
+	/* An exec that makes it the user's is reported only after its first mappings. */
+	if (is_foreign(processes, process) &&
+	    (process->epoch || !description_is_open_to(process->pid, processes->only_uid)))
+		return;
 	if (is_program && processes->owners &&
 	    (owned.owner = owners_find(processes->owners, process->pid)))
 		process->owner = owned.owner;
@@ -315,6 +328,8 @@ static void take_program(struct processes *processes, struct process *process,
 		number_launch(processes, &process->role->rank->claim, program.spawner);
 	role_unref(inherited);
 	change_user(&process->row, exec);
+	processes->has_lost_to_privileges |=
+		is_foreign(processes, process) && (process->is_stored || !processes->owners);
 	process->epoch = exec->time_ns;
 	process->republish_ns = 0;
 	put_row(processes, process);

@@ -44,9 +44,11 @@ struct binaries;
 struct processes {
 	struct store_writer *store;
 	struct binaries *binaries;
-	const GArray *chosen_ranks; /* a rank list, or NULL for every process */
-	const char *own_world;	    /* whose ranks are the recording's own wrappers, or NULL */
-	GPtrArray *owners;	    /* NULL unless processes may be other users' */
+	const GArray *chosen_ranks;  /* a rank list, or NULL for every process */
+	const char *own_world;	     /* whose ranks are the recording's own wrappers, or NULL */
+	uid_t only_uid;		     /* as in struct collector_options */
+	bool has_lost_to_privileges; /* because of it, a program of the job is unseen */
+	GPtrArray *owners;	     /* NULL unless processes may be other users' */
 	GHashTable *by_pid, *named_users;
 	GHashTable *launches; /* the latest under each world's name */
 	GPtrArray *current;   /* the living, and those that have just ended */

@@ -18,6 +18,7 @@ struct scope {
 	const char *job;
 	char *cgroup; /* its directory, once the scope is checked */
 	pid_t self;   /* record, which is left out, as are the collector and its workers */
+	pid_t helper; /* record's own collector, if the daemon's does the work; or 0 */
 };
 
 /* Says why there is nothing here that the caller could attach to, if so. */

@@ -73,7 +73,7 @@ static enum standing known_standing(const struct scope_search *search, pid_t pid
 	 */
 	if (!pid || pid == search->scope->self)
 		return STANDING_STRANGER;
-	if (pid == getpid())
+	if (pid == getpid() || pid == search->scope->helper)
 		return STANDING_OURS;
 	if (search->known && process_followed(search->known, pid))
 		return STANDING_MEMBER;

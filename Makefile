@@ -28,7 +28,8 @@ LIBS := -l:libopcodes.a -l:libbfd.a $(SFRAME) -l:libiberty.a -Wl,--as-needed \
 
 AGENT_SOURCES := $(wildcard userspace/agent/*.c)
 HEAP_SOURCES := $(wildcard userspace/heap/*.c) $(addprefix userspace/agent/,blocks.c channel.c lock.c walk.c)
-CORE_SOURCES := $(filter-out $(AGENT_SOURCES) $(HEAP_SOURCES) userspace/cli/main.c, \
+TIMER_SOURCES := $(wildcard userspace/timer/*.c) $(addprefix userspace/agent/,channel.c walk.c)
+CORE_SOURCES := $(filter-out $(AGENT_SOURCES) $(HEAP_SOURCES) $(TIMER_SOURCES) userspace/cli/main.c, \
 	$(wildcard userspace/*/*.c))
 BPF_SOURCES := $(wildcard bpf/*.bpf.c)
 SKELETONS := $(BPF_SOURCES:bpf/%.bpf.c=$(BUILD)/generated/%.skel.h)
@@ -41,13 +42,14 @@ GENERATED := $(SKELETONS) $(ASSETS) $(PROTOCOLS:=.h)
 PROGRAM := $(BUILD)/rankflame
 AGENT := $(BUILD)/librankflame-agent.so
 HEAP_AGENT := $(BUILD)/librankflame-heap.so
+TIMER_AGENT := $(BUILD)/librankflame-timer.so
 CORE := $(BUILD)/core.a
 
 .PHONY: all clean install demo check check-full bench prerequisites
 .DELETE_ON_ERROR:
 .SECONDARY:
 
-all: $(PROGRAM) $(AGENT) $(HEAP_AGENT)
+all: $(PROGRAM) $(AGENT) $(HEAP_AGENT) $(TIMER_AGENT)
 
 prerequisites:
 	@$(PKG_CONFIG) --exists $(PACKAGES) $(LATE_PACKAGES) && command -v $(CLANG) $(BPFTOOL) protoc-c >/dev/null || \
@@ -62,7 +64,8 @@ $(CORE): $(CORE_SOURCES:%.c=$(BUILD)/obj/%.o) $(PROTOCOLS:=.o)
 # The agents live in other people's processes: libc alone, and never unloaded.
 $(AGENT): $(AGENT_SOURCES:%.c=$(BUILD)/pic/%.o)
 $(HEAP_AGENT): $(HEAP_SOURCES:%.c=$(BUILD)/pic/preloaded/%.o)
-$(AGENT) $(HEAP_AGENT):
+$(TIMER_AGENT): $(TIMER_SOURCES:%.c=$(BUILD)/pic/preloaded/%.o)
+$(AGENT) $(HEAP_AGENT) $(TIMER_AGENT):
 	$(CC) $(CFLAGS) $(LDFLAGS) -shared -Wl,-z,nodelete,-z,now,-z,defs -o $@ $^ -pthread -ldl
 
 $(BUILD)/obj/%.o: %.c | $(GENERATED) prerequisites

@@ -22,12 +22,14 @@
 
 #define AGENT_FILE_NAME "librankflame-agent.so"
 #define HEAP_AGENT_FILE_NAME "librankflame-heap.so"
+#define TIMER_AGENT_FILE_NAME "librankflame-timer.so"
+#define TIMER_RATE_VARIABLE "RANKFLAME_TIMER_HZ"
 #define HEAP_INTERVAL_VARIABLE "RANKFLAME_HEAP_INTERVAL"
 #define AGENT_COLLECTOR_VARIABLE "RANKFLAME_COLLECTOR"
 #define AGENT_LAYERS_VARIABLE "OPENCL_LAYERS"
 #define AGENT_SOCKET_TYPE (SOCK_SEQPACKET | SOCK_NONBLOCK | SOCK_CLOEXEC)
 /* Changes with anything in this file, stack.h or unwind_table.h. */
-#define AGENT_PROTOCOL 2
+#define AGENT_PROTOCOL 3
 
 #define AGENT_HEADER_SIZE 4096
 #define AGENT_RING_SIZE (4U << 20)
@@ -40,11 +42,22 @@
 /* Of bytes or nanoseconds: far above any true one, and far below what overflows a sum. */
 #define AGENT_WEIGHT_MAX (UINT64_C(1) << 48)
 
+/* Each has a ring of its own. */
+enum agent_library {
+	AGENT_OF_GPU,
+	AGENT_OF_HEAP,
+	AGENT_OF_TIMER,
+};
+
 /* Comes with the memfd; or alone, to ask for the pool again. The answer repeats it. */
 struct agent_hello {
 	uint64_t protocol;
 	uint64_t time_ns;
-	uint64_t is_of_heap; /* each of the two libraries has a ring of its own */
+	uint64_t library;
+	/* For a collector that has no other way to learn of forks and execs. */
+	uint32_t program; /* never 0; a fork keeps it, and an exec changes it */
+	int32_t parent_pid;
+	char name[16];
 };
 
 /* head and tail count bytes from the start, and never wrap. Each side has its own cache line. */
@@ -74,6 +87,10 @@ enum agent_record_kind {
 	AGENT_ALLOCATION,
 	AGENT_RELEASE,
 	AGENT_OWN_ALLOCATOR, /* the program has a malloc() that comes before the heap agent's */
+	/* From the timer. */
+	AGENT_SAMPLE,
+	AGENT_MAPPINGS,
+	AGENT_USAGE,
 };
 
 struct agent_record {
@@ -178,6 +195,25 @@ struct agent_allocation {
 	uint64_t bytes; /* that it stands for */
 	struct agent_thread thread;
 	struct agent_stack stack; /* each of these two has the size of a record of its own */
+};
+
+struct agent_sample {
+	struct agent_record record;
+	uint64_t periods; /* that it stands for */
+	struct agent_thread thread;
+	struct agent_stack stack; /* as in an allocation */
+};
+
+struct agent_mappings {
+	struct agent_record record;
+	uint64_t is_whole; /* and not one part of a long list */
+	char text[];	   /* the lines of /proc/self/maps that are of code */
+};
+
+/* At exit. */
+struct agent_usage {
+	struct agent_record record;
+	uint64_t cpu_ns, peak_bytes;
 };
 
 _Static_assert(sizeof(struct agent_header) <= AGENT_HEADER_SIZE, "the header fits");

@@ -30,6 +30,8 @@ enum stack_end {
 	STACK_ANONYMOUS_CODE,
 	STACK_UNREADABLE_FILE,
 	STACK_NO_ROOM_FOR_TABLE,
+	STACK_COPY_TOO_SHORT,
+	STACK_COPY_STOPPED,
 	STACK_END_COUNT,
 };
 
@@ -38,6 +40,8 @@ struct stack_frame {
 	__u32 mapping; /* serial of the mapping whose rows led on from here, or 0 */
 	__u32 unused;
 };
+
+#define UNWIND_ALL_KNOWN 0xffff
 
 struct unwind_state {
 	__u64 pc;

@@ -19,7 +19,6 @@ UNWIND_INLINE bool unwind_read_pool(struct unwind_memory *memory, __u32 position
 UNWIND_INLINE bool unwind_read_stack(struct unwind_memory *memory, __u64 address, __u64 *word);
 
 #define UNWIND_BIT(reg) (1U << (reg))
-#define UNWIND_ALL_KNOWN 0xffff
 
 /* A call may be a function's last instruction: look up the byte before. */
 UNWIND_INLINE __u64 unwind_address(const struct unwind_state *state)

@@ -24,7 +24,7 @@
 
 #define COUNT_OF(array) (sizeof(array) / sizeof((array)[0]))
 
-const bool agent_is_of_heap = false;
+const enum agent_library agent_library = AGENT_OF_GPU;
 
 struct definition {
 	uint64_t key;

@@ -1,11 +1,14 @@
 #include "agent/channel.h"
 
 #include <stdlib.h>
+#include <sys/auxv.h>
 #include <sys/mman.h>
+#include <sys/prctl.h>
 #include <sys/resource.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "agent/index.h"
 #include "base/cleanup.h"
 #include "base/clock.h"
 #include "fd_passing.h"
@@ -52,11 +55,22 @@ static int connect_to_collector(void)
 	return high >= 0 ? high : fcntl(low, F_DUPFD_CLOEXEC, STDERR_FILENO + 1);
 }
 
+/* Too few bits to tell anything of the random bytes, from which glibc makes its guards. */
+static uint32_t name_program(void)
+{
+	uint64_t words[2];
+
+	memcpy(words, (const void *)getauxval(AT_RANDOM), sizeof(words));
+	return (uint32_t)hash_word(hash_word(0, words[0]), words[1]) | 1;
+}
+
 /* ring may be -1. */
 static bool say_hello(int socket, int ring)
 {
-	struct agent_hello hello = { AGENT_PROTOCOL, now_ns(), agent_is_of_heap };
+	struct agent_hello hello = { AGENT_PROTOCOL, now_ns(),	agent_library,
+				     name_program(), getppid(), "" };
 
+	prctl(PR_GET_NAME, hello.name);
 	return fstat(socket, &channel.socket_status) == 0 &&
 	       send_with_fds(socket, &hello, sizeof(hello), &ring, ring >= 0, MSG_DONTWAIT) > 0;
 }
@@ -89,9 +103,9 @@ static void *map_shared(int fd, size_t size, int protection)
 
 static void connect_channel(void)
 {
-	const char *name = secure_getenv(AGENT_COLLECTOR_VARIABLE);
+	const char *name = collector_address_size ? NULL : secure_getenv(AGENT_COLLECTOR_VARIABLE);
 
-	if (name && !collector_address_size)
+	if (name)
 		collector_address_size = agent_socket_address(name, &collector_address);
 	if (!collector_address_size)
 		return;
@@ -203,6 +217,16 @@ size_t channel_room(void)
 	uint64_t used = channel.head - channel.header->tail;
 
 	return used < AGENT_RING_SIZE ? AGENT_RING_SIZE - used : 0;
+}
+
+uint64_t channel_position(void)
+{
+	return channel.head;
+}
+
+bool channel_has_read(uint64_t position)
+{
+	return channel.header->tail >= position;
 }
 
 static void copy_in(uint64_t position, const char *bytes, size_t size)

@@ -9,8 +9,8 @@
 
 #include "agent_channel.h"
 
-/* Each of the two libraries defines it. */
-extern const bool agent_is_of_heap;
+/* Each library defines it. */
+extern const enum agent_library agent_library;
 
 /* The tables that a walk may use. */
 struct unwind_view {
@@ -33,6 +33,8 @@ void channel_abandon(void);
 /* The rest need an open channel. */
 struct unwind_view channel_view(void);
 size_t channel_room(void);
+uint64_t channel_position(void);
+bool channel_has_read(uint64_t position);
 
 /* The first part starts with a struct agent_record, whose size is filled in. False if no room. */
 bool channel_append(const struct iovec *parts, size_t part_count);

@@ -1,6 +1,8 @@
 /* walk.h - walk this thread's own stack, reading nothing that could fault. */
 #pragma once
 
+#include <ucontext.h>
+
 #include "agent/channel.h"
 
 /* The program's frame that called into the agent. Walks start there, so the agent is in none. */
@@ -29,3 +31,7 @@ uint64_t walk_stack_top(uint64_t sp);
 /* frames, unless it is NULL, has room for STACK_MAX_FRAMES. */
 void walk_stack(const struct caller *caller, uint64_t stack_top, struct unwind_view view,
 		struct stack_frame *frames, struct walk *walk);
+
+/* For a signal handler, in a thread that has called walk_stack_top() before. */
+void walk_interrupted(const ucontext_t *context, struct unwind_view view,
+		      struct stack_frame *frames, struct walk *walk);

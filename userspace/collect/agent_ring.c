@@ -120,6 +120,22 @@ static bool is_valid_release(const struct agent_block *block)
 	return block->record.size == sizeof(*block) && block->kind < AGENT_BLOCK_KIND_COUNT;
 }
 
+static bool is_valid_sample(const struct agent_sample *sample)
+{
+	size_t size = sample->record.size;
+
+	return size >= sizeof(*sample) && sample->periods && sample->periods <= INT32_MAX &&
+	       is_valid_thread(&sample->thread) &&
+	       sample->stack.record.size == size - offsetof(struct agent_sample, stack) &&
+	       is_valid_stack(&sample->stack);
+}
+
+static bool is_valid_usage(const struct agent_usage *usage)
+{
+	return usage->record.size == sizeof(*usage) && usage->cpu_ns <= INT64_MAX >> 4 &&
+	       usage->peak_bytes <= AGENT_WEIGHT_MAX;
+}
+
 static bool is_valid(const struct agent_record *record)
 {
 	switch (record->kind) {
@@ -139,6 +155,12 @@ static bool is_valid(const struct agent_record *record)
 		return is_valid_allocation((const void *)record);
 	case AGENT_RELEASE:
 		return is_valid_release((const void *)record);
+	case AGENT_SAMPLE:
+		return is_valid_sample((const void *)record);
+	case AGENT_MAPPINGS:
+		return record->size >= sizeof(struct agent_mappings);
+	case AGENT_USAGE:
+		return is_valid_usage((const void *)record);
 	case AGENT_OWN_ALLOCATOR:
 		return true;
 	default:

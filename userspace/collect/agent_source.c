@@ -12,6 +12,8 @@
 #include "base/clock.h"
 #include "collect/agent_ring.h"
 #include "collect/agent_stream.h"
+#include "collect/binaries.h"
+#include "collect/process_watch.h"
 #include "fd_passing.h"
 
 /* A ring holds 40,000 launches, which no runtime makes this fast. */
@@ -29,10 +31,11 @@ struct agent_source {
 /* One connection, and the ring that came over it. */
 struct agent {
 	struct agent_source *source;
-	pid_t pid;
+	struct ucred peer;
+	struct agent_hello hello;
 	uint32_t process; /* 0 until pid is known to be the job's */
 	int socket;	  /* until the answer */
-	bool has_greeted, is_of_heap;
+	bool has_greeted;
 	struct agent_ring ring;
 	struct agent_stream *stream;
 	uint64_t scheduled, consumed; /* positions in the ring */
@@ -67,7 +70,8 @@ static void schedule(struct timeline *timeline, uint64_t time_ns, struct step st
 
 static struct process *find_process(const struct agent *agent)
 {
-	struct process *process = process_find(agent->source->recording->processes, agent->pid);
+	struct process *process =
+		process_find(agent->source->recording->processes, agent->peer.pid);
 
 	return process && (!agent->process || process->id == agent->process) ? process : NULL;
 }
@@ -84,7 +88,10 @@ static void count_dropped(struct agent *agent)
 {
 	if (!agent->stream || !agent->ring.header || agent->is_damaged)
 		return;
-	count_growth(agent, agent->is_of_heap ? LOSS_MEMORY_EVENTS : LOSS_GPU_CHANNEL_FULL,
+	count_growth(agent,
+		     agent->hello.library == AGENT_OF_TIMER  ? LOSS_SAMPLE_RING_FULL
+		     : agent->hello.library == AGENT_OF_HEAP ? LOSS_MEMORY_EVENTS
+							     : LOSS_GPU_CHANNEL_FULL,
 		     &agent->dropped, agent->ring.header->dropped);
 	count_growth(agent, LOSS_MEMORY_UNTRACKED, &agent->untracked,
 		     agent->ring.header->untracked);
@@ -131,7 +138,10 @@ static struct process *admit(struct agent *agent)
 /* Keeps a stranger that says nothing from holding a descriptor. */
 static void vet(struct agent *agent, uint64_t position G_GNUC_UNUSED)
 {
-	if (!agent->has_greeted)
+	const struct recording *recording = agent->source->recording;
+	bool may_be_new = recording->has_timer && agent->peer.uid == recording->binaries->user->uid;
+
+	if (!agent->has_greeted && !may_be_new)
 		admit(agent);
 }
 
@@ -147,6 +157,9 @@ static void send_pool(struct agent *agent)
 
 static void answer(struct agent *agent, uint64_t position G_GNUC_UNUSED)
 {
+	if (agent->source->recording->has_timer)
+		process_watch_greet(agent->source->recording->watch, &agent->peer, &agent->hello);
+
 	struct process *process = admit(agent);
 	GPtrArray *agents = agent->source->agents;
 
@@ -155,7 +168,7 @@ static void answer(struct agent *agent, uint64_t position G_GNUC_UNUSED)
 	send_pool(agent);
 	if (agent->ring.header) {
 		agent->stream = agent_stream_new(agent->source->recording, process);
-		process->has_agent |= !agent->is_of_heap;
+		process->has_agent |= agent->hello.library == AGENT_OF_GPU;
 	} else {
 		hang_up(agent);
 	}
@@ -163,7 +176,7 @@ static void answer(struct agent *agent, uint64_t position G_GNUC_UNUSED)
 		struct agent *other = agents->pdata[i];
 
 		if (other->process != process->id || !other->stream || !other->ring.header ||
-		    other->is_of_heap != agent->is_of_heap)
+		    other->hello.library != agent->hello.library)
 			continue;
 		other->is_replaced |= agent->stream && other != agent;
 		other->ring.header->space = process->published.word;
@@ -262,7 +275,7 @@ static void receive_hello(struct agent *agent, struct timeline *timeline)
 	for (int i = agent->ring.header ? 1 : 0; i < PASSED_FDS_MAX; i++)
 		close_fd(&fds[i]);
 	agent->has_greeted = true;
-	agent->is_of_heap = hello.is_of_heap;
+	agent->hello = hello;
 	if (size <= 0) {
 		hang_up(agent);
 		return;
@@ -293,7 +306,7 @@ static bool accept_agent(struct agent_source *source, struct timeline *timeline)
 
 	struct agent *agent = g_new(struct agent, 1);
 
-	*agent = (struct agent){ .source = source, .pid = peer.pid, .socket = take_fd(&socket) };
+	*agent = (struct agent){ .source = source, .peer = peer, .socket = take_fd(&socket) };
 	g_ptr_array_add(source->agents, agent);
 	watch(source, agent->socket);
 	schedule(timeline, now_ns(), (struct step){ vet, agent, 0 });
@@ -320,13 +333,15 @@ static void drain(struct source *base, struct timeline *timeline)
 	epoll_wait(base->wake_fd, ready, G_N_ELEMENTS(ready), 0);
 	for (int i = 0; i < ACCEPTS_PER_DRAIN && accept_agent(source, timeline); i++)
 		continue;
+	base->patience_ns = 0;
 	for (guint i = 0; i < source->agents->len; i++) {
 		struct agent *agent = source->agents->pdata[i];
 
 		if (!agent->is_finished)
 			drain_agent(agent, timeline);
+		if (!agent->stream || agent->hello.library != AGENT_OF_TIMER)
+			base->patience_ns = POLL_INTERVAL_NS;
 	}
-	base->patience_ns = source->agents->len ? POLL_INTERVAL_NS : 0;
 }
 
 static bool is_needed(const struct agent *agent)

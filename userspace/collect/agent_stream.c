@@ -4,8 +4,11 @@
 
 #include "base/clock.h"
 #include "base/text.h"
+#include "collect/listed_mappings.h"
 #include "collect/memory_books.h"
 #include "collect/memory_notes.h"
+#include "collect/process_watch.h"
+#include "collect/samples.h"
 
 static const char *const direction_names[AGENT_DIRECTION_COUNT] = {
 	[AGENT_HOST_TO_DEVICE] = "host_to_device",
@@ -36,6 +39,7 @@ struct agent_stream {
 	/* The measurements that wait for a stack, by the number of its definition. */
 	GHashTable *waiting;
 	unsigned unresolved_stacks;
+	uint64_t listed_ns; /* when /proc was last asked for the mappings */
 };
 
 struct agent_stream *agent_stream_new(struct recording *recording, const struct process *process)
@@ -165,6 +169,50 @@ static struct raw_stack unpack(const struct agent_stack *stack)
 					  .start = stack->slice_start,
 					  .size = stack->slice_size };
 	return raw;
+}
+
+/* With the timer no event tells of new code, and only the timer's own library lists it. */
+static void list_new_code(struct agent_stream *stream, struct process *process,
+			  const struct agent_record *record)
+{
+	const struct agent_stack *stack =
+		record->kind == AGENT_STACK || record->kind == AGENT_WARM_UP ? (const void *)record
+		: record->kind == AGENT_ALLOCATION
+			? &((const struct agent_allocation *)record)->stack
+			: NULL;
+
+	if (!stack || stack->end != STACK_NO_TABLE || record->time_ns < stream->listed_ns)
+		return;
+	stream->listed_ns = now_ns();
+	listed_mappings_read(stream->recording, process);
+}
+
+static void add_sample(struct recording *recording, struct process *process,
+		       const struct agent_sample *sample)
+{
+	struct raw_stack raw = unpack(&sample->stack);
+	uint64_t weight_ns = MIN(sample->periods * recording->period_ns, AGENT_WEIGHT_MAX);
+
+	raw.slice.end_if_short = STACK_COPY_TOO_SHORT;
+	process_watch_count_sample(recording->watch, process, weight_ns);
+	samples_put(recording, process,
+		    process_thread(recording->processes, process, sample->thread.tid,
+				   sample->thread.name),
+		    MIN(sample->record.time_ns, now_ns()), weight_ns, &raw);
+}
+
+/* A job that runs inside another recording's may have that one's timer too. */
+static void add_from_timer(struct recording *recording, struct process *process,
+			   const struct agent_record *record)
+{
+	if (!process || !recording->has_timer)
+		return;
+	if (record->kind == AGENT_SAMPLE)
+		add_sample(recording, process, (const void *)record);
+	else if (record->kind == AGENT_MAPPINGS)
+		listed_mappings_take(recording, process, (const void *)record);
+	else
+		process_watch_count_usage(recording->watch, process, (const void *)record);
 }
 
 static void define_stack(struct agent_stream *stream, struct process *process,
@@ -302,6 +350,8 @@ bool agent_stream_add(struct agent_stream *stream, struct process *process,
 {
 	const void *body = record;
 
+	if (process && stream->recording->has_timer)
+		list_new_code(stream, process, record);
 	switch (record->kind) {
 	case AGENT_THREAD:
 		define_thread(stream, process, body);
@@ -322,6 +372,11 @@ bool agent_stream_add(struct agent_stream *stream, struct process *process,
 	case AGENT_ALLOCATION:
 	case AGENT_RELEASE:
 		enter_block(stream, process, body);
+		return true;
+	case AGENT_SAMPLE:
+	case AGENT_MAPPINGS:
+	case AGENT_USAGE:
+		add_from_timer(stream->recording, process, record);
 		return true;
 	case AGENT_OWN_ALLOCATOR:
 		note_own_allocator(stream, process);

@@ -113,18 +113,25 @@ static int open_missing(struct cpu_timers *timers, struct error *err)
 	return 0;
 }
 
+int cpu_timers_unbind(void)
+{
+	cpu_set_t cpus[CPUS_MAX / CPU_SETSIZE];
+
+	/* A launcher can widen the binding that it inherits, but not the cpuset. */
+	memset(cpus, 0xff, sizeof(cpus));
+	return sched_setaffinity(0, sizeof(cpus), cpus) ? -errno : 0;
+}
+
 int cpu_timers_open(struct cpu_timers *timers, uint64_t period_ns, bool is_node_wide,
 		    struct error *err)
 {
-	cpu_set_t cpus[CPUS_MAX / CPU_SETSIZE];
+	int code = cpu_timers_unbind();
 
 	*timers = (struct cpu_timers){ g_array_new(false, false, sizeof(struct cpu_timer)),
 				       period_ns, is_node_wide };
 	g_array_set_clear_func(timers->list, close_timer);
-	/* A launcher can widen the binding that it inherits, but not the cpuset. */
-	memset(cpus, 0xff, sizeof(cpus));
-	if (sched_setaffinity(0, sizeof(cpus), cpus))
-		return bpf_explain(err, -errno, "say which CPUs the job may use");
+	if (code)
+		return bpf_explain(err, code, "say which CPUs the job may use");
 	return open_missing(timers, err);
 }
 

@@ -22,6 +22,9 @@ struct cpu_timers {
 	bool is_node_wide;
 };
 
+/* Lets the caller run on every CPU of its cpuset, as the job may. Returns a negative errno. */
+int cpu_timers_unbind(void);
+
 /*
  * Lets the caller run on every CPU of its cpuset, and opens a stopped timer on each of them, or
  * on each of the node's. Call cpu_timers_close() even on failure.

@@ -1,9 +1,6 @@
 #include "collect/mapping_source.h"
 
 #include <errno.h>
-#include <limits.h>
-#include <linux/perf_event.h>
-#include <string.h>
 #include <sys/epoll.h>
 #include <sys/mman.h>
 #include <sys/sysmacros.h>
@@ -11,6 +8,7 @@
 #include "base/cleanup.h"
 #include "base/clock.h"
 #include "collect/bpf_support.h"
+#include "collect/perf_buffer.h"
 #include "collect/unseen.h"
 #include "process/procfs.h"
 
@@ -18,26 +16,10 @@
 #define BUFFER_MIN_BYTES (64U << 10)
 /* What a user may lock for each CPU without CAP_IPC_LOCK, by default. */
 #define BUFFER_MAX_BYTES (512U << 10)
-#define RECORD_MAX_BYTES (PATH_MAX + 128)
-
-struct mmap_record {
-	struct perf_event_header header;
-	uint32_t pid, tid;
-	uint64_t start, length, file_offset;
-	uint32_t major, minor;
-	uint64_t inode, generation;
-	uint32_t protection, flags;
-	char path[];
-};
 
 struct comm_record {
 	struct perf_event_header header;
 	uint32_t pid, tid;
-};
-
-struct lost_record {
-	struct perf_event_header header;
-	uint64_t id, count;
 };
 
 struct buffer {
@@ -53,18 +35,18 @@ struct mapping_source {
 	GArray *buffers; /* one for each timer */
 };
 
-static uint64_t time_of(const struct perf_event_header *record)
-{
-	return *(const uint64_t *)((const char *)record + record->size - sizeof(uint64_t));
-}
+struct reading {
+	struct recording *recording;
+	struct buffer *buffer;
+	struct timeline *timeline;
+	uint64_t time_ns; /* of the last record */
+};
 
-static void handle_mapping(void *context, const void *data, size_t size G_GNUC_UNUSED)
+void mapping_record_apply(struct recording *recording, const struct mmap_record *record)
 {
-	struct recording *recording = context;
-	const struct mmap_record *record = data;
 	struct process *process = process_followed(recording->processes, record->pid);
 	struct mapping_event event = {
-		.time_ns = time_of(data),
+		.time_ns = perf_record_time(&record->header),
 		.pid = record->pid,
 		.start = record->start,
 		.end = record->start + record->length,
@@ -79,6 +61,11 @@ static void handle_mapping(void *context, const void *data, size_t size G_GNUC_U
 	process_map(recording->processes, process, &event);
 	if (!process->is_left_out)
 		unseen_check_mapping(recording, process, event.path);
+}
+
+static void handle_mapping(void *recording, const void *record, size_t size G_GNUC_UNUSED)
+{
+	mapping_record_apply(recording, record);
 }
 
 static void handle_exec_start(void *context, const void *data, size_t size G_GNUC_UNUSED)
@@ -101,10 +88,13 @@ static void handle_overflow(void *context, const void *data G_GNUC_UNUSED,
 			procfs_read_mappings(processes, processes->current->pdata[i]);
 }
 
-static void read_record(struct recording *recording, struct buffer *buffer,
-			const struct perf_event_header *record, struct timeline *timeline)
+static void read_record(void *context, const struct perf_event_header *record)
 {
-	uint64_t time_ns = time_of(record);
+	struct reading *reading = context;
+	struct recording *recording = reading->recording;
+	struct timeline *timeline = reading->timeline;
+	struct buffer *buffer = reading->buffer;
+	uint64_t time_ns = reading->time_ns = perf_record_time(record);
 
 	if (record->type == PERF_RECORD_MMAP2) {
 		timeline_add(timeline, time_ns, handle_mapping, recording, record, record->size);
@@ -126,31 +116,11 @@ static void read_record(struct recording *recording, struct buffer *buffer,
 static void drain_buffer(struct recording *recording, struct buffer *buffer,
 			 struct timeline *timeline)
 {
-	struct perf_event_mmap_page *control = buffer->control;
-	const char *data = (const char *)control + control->data_offset;
-	uint64_t head = __atomic_load_n(&control->data_head, __ATOMIC_ACQUIRE);
-	uint64_t start = control->data_tail, time_ns = 0;
-	uint64_t whole[(UINT16_MAX + 1) / sizeof(uint64_t)];
+	struct reading reading = { recording, buffer, timeline, 0 };
 
-	if (head == start)
-		return;
-	for (uint64_t tail = start; tail < head;) {
-		size_t offset = tail % control->data_size, to_end = control->data_size - offset;
-		const struct perf_event_header *record = (const void *)(data + offset);
-
-		if (record->size > to_end) {
-			memcpy(mempcpy(whole, record, to_end), data, record->size - to_end);
-			record = (const void *)whole;
-		}
-		read_record(recording, buffer, record, timeline);
-		time_ns = time_of(record);
-		tail += record->size;
-	}
 	/* The kernel tells of a loss only with its next record, which may never come. */
-	if (__atomic_load_n(&control->data_head, __ATOMIC_ACQUIRE) - start >
-	    control->data_size - RECORD_MAX_BYTES)
-		timeline_add(timeline, time_ns, handle_overflow, recording, NULL, 0);
-	__atomic_store_n(&control->data_tail, head, __ATOMIC_RELEASE);
+	if (perf_buffer_drain(buffer->control, read_record, &reading) < MMAP_RECORD_MAX_BYTES)
+		timeline_add(timeline, reading.time_ns, handle_overflow, recording, NULL, 0);
 }
 
 static int add_buffers(struct mapping_source *source)

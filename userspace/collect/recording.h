@@ -37,12 +37,14 @@ struct recording {
 	struct binaries *binaries;
 	struct stacks *stacks;
 	struct memory_books *memory;
+	struct process_watch *watch; /* NULL with BPF */
 	struct unwind_pool *pool;
 	const struct kernel_names *kernel_names;
 	GHashTable *losses, *notes;
 	GPtrArray *owners;
 	struct stack_listener listeners[EVENT_KIND_COUNT];
 	bool is_attached, has_memory;
+	bool has_timer;		  /* the job samples itself */
 	bool spares_system_calls; /* rather than slow them all, it leaves mappings unseen */
 	bool is_endless;	  /* and so looks for changes less often */
 	uint64_t lost_samples;

@@ -11,6 +11,8 @@
 /* Most of a node's processes never change. Growth is seen at once, by its faults. */
 #define POLL_PAUSE_MIN_NS (NS_PER_S / 2)
 #define POLL_PAUSE_MAX_NS (16 * NS_PER_S)
+/* Without BPF no fault is seen, so the pauses are shorter by this. */
+#define UNAIDED_HASTE 8
 
 struct resident {
 	struct process_memory_row row, stored;
@@ -160,7 +162,8 @@ static void poll_process(struct resident_sizes *sizes, const struct process *pro
 		bytes == resident->held_back.bytes ? 2 * resident->poll_pause_ns : 0;
 	resident->poll_pause_ns =
 		CLAMP(resident->poll_pause_ns, POLL_PAUSE_MIN_NS, POLL_PAUSE_MAX_NS);
-	resident->poll_ns = now_ns() + resident->poll_pause_ns;
+	resident->poll_ns =
+		now_ns() + resident->poll_pause_ns / (sizes->recording->watch ? UNAIDED_HASTE : 1);
 	if (bytes == NOT_MEASURED || peak == NOT_MEASURED)
 		return;
 	if (is_old && resident->first_peak == STORE_NONE) {

@@ -29,7 +29,7 @@ struct samples {
 
 /* What is kept of a sample until its stack is known. */
 struct sample_note {
-	uint64_t time_ns;
+	uint64_t time_ns, weight_ns;
 	uint32_t process, thread;
 };
 
@@ -58,9 +58,17 @@ static void put_record(void *context, const void *data, struct resolved_stack st
 				 .stack = stack.id,
 				 .metric = METRIC_CPU,
 				 .count = 1,
-				 .weight = recording->period_ns };
+				 .weight = note->weight_ns };
 
 	store_put_record(recording->store, note->process, &record);
+}
+
+void samples_put(struct recording *recording, struct process *process, uint32_t thread,
+		 uint64_t time_ns, uint64_t weight_ns, const struct raw_stack *raw)
+{
+	struct sample_note note = { time_ns, weight_ns, process->id, thread };
+
+	stacks_resolve(recording->stacks, process, raw, put_record, recording, &note, sizeof(note));
 }
 
 static size_t size_without_slice(const struct sample_event *event)
@@ -103,9 +111,9 @@ static void handle_sample(void *context, const void *data, size_t size)
 		const struct slice_pages *pages = (const void *)(slice + 1);
 
 		raw.resume = &slice->resume;
-		raw.slice =
-			(struct stack_slice){ pages->bytes, slice->start,
-					      slice->page_count * STACK_PAGE_SIZE, pages->missing };
+		raw.slice = (struct stack_slice){ pages->bytes, slice->start,
+						  slice->page_count * STACK_PAGE_SIZE,
+						  pages->missing, STACK_SLICE_TOO_SHORT };
 		process = catch_up(recording->processes, process, event->header.pid, slice->epoch);
 	}
 	if (!process) {
@@ -115,21 +123,17 @@ static void handle_sample(void *context, const void *data, size_t size)
 		return;
 	}
 
-	struct sample_note note = {
-		.time_ns = event->header.time_ns,
-		.process = process->id,
-		.thread = event->tid ? process_thread(recording->processes, process, event->tid,
+	uint64_t time_ns = event->header.time_ns;
+	uint32_t thread = event->tid ? process_thread(recording->processes, process, event->tid,
 						      event->thread_name)
-				     : 0,
-	};
+				     : 0;
 
 	if (listener->handler)
 		listener->handler(listener->context,
-				  &(struct stack_event){ note.time_ns, process, note.thread,
+				  &(struct stack_event){ time_ns, process, thread,
 							 raw.frames + raw.frame_count, &raw });
 	else if (event->header.kind == EVENT_SAMPLE)
-		stacks_resolve(recording->stacks, process, &raw, put_record, recording, &note,
-			       sizeof(note));
+		samples_put(recording, process, thread, time_ns, recording->period_ns, &raw);
 }
 
 /* A CPU has a walker for each kind of event, and they can interrupt one another. */

@@ -8,13 +8,16 @@
 #include "collect/allotment_source.h"
 #include "collect/attach_source.h"
 #include "collect/binaries.h"
+#include "collect/coverage.h"
 #include "collect/device_source.h"
 #include "collect/driver_source.h"
 #include "collect/heap_probe_source.h"
 #include "collect/lifecycle_source.h"
 #include "collect/mapping_source.h"
 #include "collect/memory_source.h"
+#include "collect/perf_source.h"
 #include "collect/probe_source.h"
+#include "collect/process_watch.h"
 #include "device/attributes.h"
 
 #define HOTPLUG_CHECK_NS NS_PER_S
@@ -22,6 +25,11 @@
 static bool is_attached(const struct collector_options *options)
 {
 	return options->scope->kind != SCOPE_COMMAND;
+}
+
+static bool uses_bpf(const struct collector_options *options)
+{
+	return options->way != WAY_PERF && options->way != WAY_TIMER;
 }
 
 static void *read_kernel_names(void *unused G_GNUC_UNUSED)
@@ -66,6 +74,24 @@ static int load_kernel_parts(struct session *session, const struct collector_opt
 
 	session->kernel_names = g_thread_join(reader);
 	return code || !timer_code ? code : fail(err, timer_code, "%s", timer_err.text);
+}
+
+static int prepare_without_bpf(struct session *session, const struct collector_options *options,
+			       struct error *err)
+{
+	if (is_attached(options))
+		return fail(err, -ENOTSUP,
+			    "--sampler %s cannot attach to what is already running: start the job "
+			    "with rankflame record -- COMMAND, or attach with BPF",
+			    way_name(options->way));
+	if (options->way == WAY_TIMER && !options->agent_address)
+		return fail(err, -ENOTSUP,
+			    "the timer is an agent in the job: record without --no-agent");
+	cpu_timers_unbind();
+	session->pool_words = g_malloc0(UNWIND_POOL_BYTES);
+	if (options->way == WAY_TIMER)
+		return 0;
+	return task_events_open(&session->task_events, NS_PER_S / options->frequency_hz, err);
 }
 
 struct run_row session_describe(const struct collector_options *options)
@@ -115,12 +141,10 @@ static void open_optional_sources(struct session *session, const struct collecto
 	add_if_open(session, driver_source_open(&parts));
 	if (options->has_probes)
 		add_if_open(session, probe_source_open(&parts));
-	add_if_open(session, allotment_source_open(&parts));
-	add_if_open(session, device_source_open(&parts));
 }
 
-static int open_sources(struct session *session, const struct collector_options *options,
-			struct error *err)
+static int open_bpf_sources(struct session *session, const struct collector_options *options,
+			    struct error *err)
 {
 	struct recording *recording = session->recording;
 	struct source *source;
@@ -142,6 +166,34 @@ static int open_sources(struct session *session, const struct collector_options 
 		return code;
 	loop_add_source(session->loop, source);
 	open_optional_sources(session, options);
+	return 0;
+}
+
+static void open_sources_without_bpf(struct session *session, enum way way)
+{
+	struct recording *recording = session->recording;
+
+	recording->has_timer = way == WAY_TIMER;
+	coverage_note_way(recording, way);
+	loop_add_source(session->loop, process_watch_open(recording));
+	if (way == WAY_PERF)
+		loop_add_source(session->loop, perf_source_open(recording, &session->task_events));
+}
+
+static int open_sources(struct session *session, const struct collector_options *options,
+			struct error *err)
+{
+	struct recording *recording = session->recording;
+	struct source_parts parts = { .recording = recording };
+	struct source *source;
+	int code;
+
+	if (!uses_bpf(options))
+		open_sources_without_bpf(session, options->way);
+	else if ((code = open_bpf_sources(session, options, err)))
+		return code;
+	add_if_open(session, allotment_source_open(&parts));
+	add_if_open(session, device_source_open(&parts));
 	if (!options->agent_address)
 		return 0;
 	if ((code = agent_source_open(recording, options->agent_address, &source, err)))
@@ -156,20 +208,21 @@ int session_open(struct session *session, const struct collector_options *option
 	int code;
 
 	*session = (struct session){ 0 };
-	if (options->way != WAY_BPF)
-		return fail(err, -ENOTSUP, "there is no sampler '%s' yet", way_name(options->way));
-	if ((code = check_clock(err)) || (code = load_kernel_parts(session, options, err)) ||
+	if ((code = check_clock(err)) ||
+	    (code = (uses_bpf(options) ? load_kernel_parts : prepare_without_bpf)(session, options,
+										  err)) ||
 	    (code = open_store(session, options, err)))
 		return code;
 	session->recording = recording_new(&(struct recording_parts){
-		options->windows ?: session->store, session->sampler.pool_words,
-		session->kernel_names, options->user, options->frequency_hz, is_attached(options),
-		options->ranks, options->has_memory, options->heap_interval });
+		options->windows ?: session->store,
+		session->pool_words ?: session->sampler.pool_words, session->kernel_names,
+		options->user, options->frequency_hz, is_attached(options), options->ranks,
+		options->has_memory, options->heap_interval });
 	session->recording->is_endless = options->windows;
 	session->recording->spares_system_calls = options->spares_system_calls;
 	session->recording->binaries->skips_lines = !options->has_lines;
 	session->loop = loop_new(session->recording);
-	if ((code = open_sources(session, options, err)))
+	if ((code = open_sources(session, options, err)) || !uses_bpf(options))
 		return code;
 	sampler_pause(&session->sampler, is_attached(options));
 	cpu_timers_start(&session->timers);
@@ -179,17 +232,26 @@ int session_open(struct session *session, const struct collector_options *option
 
 int session_invite(struct session *session, pid_t pid, struct error *err)
 {
-	return lifecycle_source_invite(session->lifecycle, pid, err);
+	if (session->lifecycle)
+		return lifecycle_source_invite(session->lifecycle, pid, err);
+
+	int code = session->task_events.cpus ? task_events_add(&session->task_events, pid, err) : 0;
+
+	if (!code)
+		process_watch_fork(session->recording->watch, 0, pid, now_ns());
+	return code;
 }
 
 void session_begin(struct session *session)
 {
-	sampler_pause(&session->sampler, false);
+	if (session->sampler.bpf)
+		sampler_pause(&session->sampler, false);
 }
 
 void session_stop(struct session *session)
 {
-	cpu_timers_stop(&session->timers);
+	if (session->timers.list)
+		cpu_timers_stop(&session->timers);
 	loop_stop(session->loop);
 }
 
@@ -212,7 +274,7 @@ static void follow_hotplug(struct session *session)
 void session_step(struct session *session, int other_fd, uint64_t deadline_ns)
 {
 	loop_wait(session->loop, other_fd, deadline_ns);
-	if (now_ns() - session->hotplug_checked_ns >= HOTPLUG_CHECK_NS)
+	if (session->timers.list && now_ns() - session->hotplug_checked_ns >= HOTPLUG_CHECK_NS)
 		follow_hotplug(session);
 	loop_round(session->loop);
 }
@@ -242,7 +304,9 @@ void session_release(struct session *session)
 {
 	g_clear_pointer(&session->loop, loop_free);
 	cpu_timers_close(&session->timers);
+	task_events_close(&session->task_events);
 	g_clear_pointer(&session->recording, recording_free);
+	g_clear_pointer(&session->pool_words, g_free);
 	g_clear_pointer(&session->kernel_names, kernel_names_free);
 	g_clear_pointer(&session->kernel_modules, g_free);
 	sampler_unload(&session->sampler);

@@ -4,6 +4,7 @@
 #include "collect/collector.h"
 #include "collect/loop.h"
 #include "collect/sample_source.h"
+#include "collect/task_events.h"
 
 struct session {
 	struct run_row run;
@@ -14,6 +15,9 @@ struct session {
 	char *kernel_modules; /* as they were when those were read */
 	struct cpu_timers timers;
 	uint64_t hotplug_checked_ns;
+	/* Without BPF, these two take the place of the sampler and the timers. */
+	struct task_events task_events;
+	uint64_t *pool_words;
 	struct recording *recording;
 	struct loop *loop;
 	struct source *lifecycle;

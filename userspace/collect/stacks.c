@@ -162,6 +162,39 @@ static enum stack_end check_frames(struct stacks *stacks, struct walk *walk,
 	return STACK_NO_TABLE;
 }
 
+/*
+ * In an epilogue the unwind data still places a register below the stack pointer, where a copy
+ * that starts at the pointer lacks it. But it has been popped, so the leaf has its value.
+ */
+static void take_popped_registers(struct walk *walk, const struct unwind_state *leaf)
+{
+	struct unwind_state *caller = &walk->state;
+
+	for (int i = 0; i < UNWIND_REGISTERS; i++) {
+		if (!(caller->indirect & UNWIND_BIT(i)) ||
+		    caller->registers[i] >= walk->slice.start)
+			continue;
+		caller->registers[i] = leaf->registers[i];
+		caller->indirect &= ~UNWIND_BIT(i);
+	}
+}
+
+static enum stack_end step(struct unwind_memory *memory, const struct mapping *mapping,
+			   struct walk *walk)
+{
+	struct unwind_mapping described = spaces_describe(mapping);
+
+	if (walk->state.is_return_address || walk->slice.start != walk->state.registers[UNWIND_RSP])
+		return unwind_step(memory, &described, &walk->state);
+
+	struct unwind_state leaf = walk->state;
+	enum stack_end end = unwind_step(memory, &described, &walk->state);
+
+	if (end == STACK_CONTINUES)
+		take_popped_registers(walk, &leaf);
+	return end;
+}
+
 /* Walks on through the slice. STACK_NO_TABLE means that a table is on its way. */
 static enum stack_end continue_walk(struct stacks *stacks, struct walk *walk)
 {
@@ -174,11 +207,10 @@ static enum stack_end continue_walk(struct stacks *stacks, struct walk *walk)
 		if (mapping->binary->table_state != TABLE_SETTLED)
 			return STACK_NO_TABLE;
 
-		struct unwind_mapping described = spaces_describe(mapping);
-		enum stack_end end = unwind_step(&memory, &described, &walk->state);
+		enum stack_end end = step(&memory, mapping, walk);
 
 		if (end == STACK_UNREADABLE)
-			return STACK_SLICE_TOO_SHORT;
+			return walk->slice.end_if_short ?: STACK_SLICE_TOO_SHORT;
 		if (end != STACK_CONTINUES)
 			return explain(end, mapping);
 		if (walk->count - walk->kernel_count == STACK_MAX_FRAMES)

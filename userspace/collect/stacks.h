@@ -13,7 +13,8 @@ struct stack_slice {
 	const void *bytes;
 	uint64_t start;
 	uint32_t size;
-	uint32_t missing_pages; /* a bit for each page, from the one that holds start */
+	uint32_t missing_pages;	     /* a bit for each page, from the one that holds start */
+	enum stack_end end_if_short; /* 0 for STACK_SLICE_TOO_SHORT */
 };
 
 struct raw_stack {

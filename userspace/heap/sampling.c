@@ -16,7 +16,7 @@
 #define TABLE_BYTES ((sizeof(void *) * SLOTS_PER_BUCKET) << HEAP_BUCKET_BITS)
 #define LN_2 0.6931471805599453
 
-const bool agent_is_of_heap = true;
+const enum agent_library agent_library = AGENT_OF_HEAP;
 
 size_t heap_exact_size; /* 0 makes the first call due, which then reads the interval */
 __thread int64_t heap_bytes_left;

@@ -101,29 +101,45 @@ static char *find_agent(const char *program, const char *name, const struct iden
 	return NULL;
 }
 
-int environment_add_heap_agent(char ***environment, const char *address, uint64_t interval,
-			       const struct identity *user, struct error *err)
+/* consequence is what the job's user is told if the library cannot be had. */
+static int preload(char ***environment, const char *name, const char *address,
+		   const struct identity *user, const char *consequence, struct error *err)
 {
 	g_autofree char *program = g_file_read_link("/proc/self/exe", NULL);
-	g_autofree char *agent = find_agent(program, HEAP_AGENT_FILE_NAME, user);
-	g_autofree char *number = g_strdup_printf("%" G_GUINT64_FORMAT, interval);
+	g_autofree char *agent = find_agent(program, name, user);
 
 	if (!agent || strchr(agent, ' '))
 		return fail(err, -ENOENT,
-			    "the heap will be unseen, since the job's user cannot "
-			    "read " HEAP_AGENT_FILE_NAME
-			    " beside %s, by a path without spaces: run make install",
-			    program ? program : "rankflame");
+			    "%s, since the job's user cannot read %s beside %s, by a path without "
+			    "spaces: run make install",
+			    consequence, name, program ? program : "rankflame");
 
 	/* It must come before any allocator that the user preloads. */
 	const char *others = g_environ_getenv(*environment, "LD_PRELOAD");
 	g_autofree char *preloads = g_strjoin(":", agent, others && *others ? others : NULL, NULL);
 
-	if (!others || !strstr(others, HEAP_AGENT_FILE_NAME))
+	if (!others || !strstr(others, name))
 		*environment = g_environ_setenv(*environment, "LD_PRELOAD", preloads, true);
-	*environment = g_environ_setenv(*environment, HEAP_INTERVAL_VARIABLE, number, true);
 	*environment = g_environ_setenv(*environment, AGENT_COLLECTOR_VARIABLE, address, true);
 	return 0;
+}
+
+static void set_number(char ***environment, const char *name, uint64_t number)
+{
+	g_autofree char *text = g_strdup_printf("%" G_GUINT64_FORMAT, number);
+
+	*environment = g_environ_setenv(*environment, name, text, true);
+}
+
+int environment_add_heap_agent(char ***environment, const char *address, uint64_t interval,
+			       const struct identity *user, struct error *err)
+{
+	int code = preload(environment, HEAP_AGENT_FILE_NAME, address, user,
+			   "the heap will be unseen", err);
+
+	if (!code)
+		set_number(environment, HEAP_INTERVAL_VARIABLE, interval);
+	return code;
 }
 
 int environment_add_agent(char ***environment, const char *address, const struct identity *user,
@@ -149,9 +165,13 @@ int environment_add_agent(char ***environment, const char *address, const struct
 	return 0;
 }
 
-int environment_add_timer(char ***environment G_GNUC_UNUSED, const char *address G_GNUC_UNUSED,
-			  unsigned int frequency_hz G_GNUC_UNUSED,
-			  const struct identity *user G_GNUC_UNUSED, struct error *err)
+int environment_add_timer(char ***environment, const char *address, unsigned int frequency_hz,
+			  const struct identity *user, struct error *err)
 {
-	return fail(err, -ENOTSUP, "there is no timer yet");
+	int code = preload(environment, TIMER_AGENT_FILE_NAME, address, user,
+			   "the timer cannot sample", err);
+
+	if (!code)
+		set_number(environment, TIMER_RATE_VARIABLE, frequency_hz);
+	return code;
 }

@@ -349,9 +349,9 @@ void process_exit(struct processes *processes, struct process *process, uint64_t
 		  int status)
 {
 	process->row.end_ns = time_ns;
-	if (WIFSIGNALED(status))
+	if (status >= 0 && WIFSIGNALED(status))
 		process->row.exit_signal = WTERMSIG(status);
-	else
+	else if (status >= 0) /* without BPF it may be unknown */
 		process->row.exit_code = WEXITSTATUS(status);
 	mark_ended(process);
 	put_row(processes, process);

@@ -36,6 +36,13 @@ static bool is_known(const struct process *process, const struct mapping_event *
 	       mapping_file_offset(known, event->start) == event->file_offset;
 }
 
+void procfs_add_mapping(struct processes *processes, struct process *process,
+			const struct mapping_event *event)
+{
+	if (!is_known(process, event))
+		process_map(processes, process, event);
+}
+
 void procfs_read_mappings(struct processes *processes, struct process *process)
 {
 	pid_t pid = description_memory_id(process->pid);
@@ -48,11 +55,11 @@ void procfs_read_mappings(struct processes *processes, struct process *process)
 	if (!maps)
 		return;
 	while (getline(&line, &size, maps) > 0) {
-		if (!procfs_parse_mapping(line, &event) || is_known(process, &event))
+		if (!procfs_parse_mapping(line, &event))
 			continue;
 		event.pid = pid;
 		event.time_ns = now_ns();
-		process_map(processes, process, &event);
+		procfs_add_mapping(processes, process, &event);
 	}
 	fclose(maps);
 }

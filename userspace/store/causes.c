@@ -5,6 +5,7 @@
 
 #define LOWER_RATE "lower the rate with -F"
 #define MEMORY_CHANGES "allocations and frees"
+#define CPU_TIME "ms of CPU time"
 #define JOB_TIMES "times of GPU jobs"
 
 static const struct cause cuts[STACK_END_COUNT] = {
@@ -29,6 +30,11 @@ static const struct cause cuts[STACK_END_COUNT] = {
 	[STACK_UNREADABLE_FILE] = { "unreadable_file", "the code's file could not be read", NULL },
 	[STACK_NO_ROOM_FOR_TABLE] = { "no_room_for_table",
 				      "the job's unwind tables outgrew their 32 MiB", NULL },
+	[STACK_COPY_TOO_SHORT] = { "copy_too_short", "they were larger than a copy of 64 KiB",
+				   "record with BPF, which needs no copy" },
+	[STACK_COPY_STOPPED] = { "copy_stopped",
+				 "the kernel's copy stopped at a page that was never touched",
+				 "record with --sampler timer, or with BPF" },
 };
 
 static const struct loss_cause losses[LOSS_COUNT] = {
@@ -110,6 +116,22 @@ static const struct loss_cause losses[LOSS_COUNT] = {
 					"choose a faster one with -o" },
 				      MEMORY_CHANGES,
 				      false },
+	[LOSS_SYSTEM_TIME] = { { "system_time_ms",
+				 "it was system time, which this user may not sample, or in short "
+				 "threads",
+				 "--sampler timer sees system time, and BPF both" },
+			       CPU_TIME,
+			       false },
+	[LOSS_SHORT_THREADS] = { { "short_threads_ms", "it was in short threads, execs and exits",
+				   "BPF sees those" },
+				 CPU_TIME,
+				 false },
+	[LOSS_UNTIMED] = { { "untimed_ms",
+			     "it was in short threads, in loading programs, or in programs without "
+			     "the timer",
+			     "BPF sees those" },
+			   CPU_TIME,
+			   false },
 };
 
 const struct cause *cut_cause(enum stack_end end)

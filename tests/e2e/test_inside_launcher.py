@@ -4,11 +4,13 @@ import os
 import re
 import shlex
 import signal
+import subprocess
 from pathlib import Path
 
 import pytest
 
 from harness import (
+    AS_NOBODY,
     MPIRUN,
     RANKFLAME,
     RATE,
@@ -17,7 +19,6 @@ from harness import (
     Recording,
     assert_spinner,
     finish,
-    is_running,
     record_command,
     run,
     start,
@@ -97,16 +98,16 @@ def run_nodes(enter_node, command, **options):
     return [finish(each) for each in started]
 
 
-@pytest.mark.parametrize("mpi", MPIRUN)
+@pytest.mark.parametrize("mpi", ["mpich", pytest.param("openmpi", marks=pytest.mark.full)])
 def test_two_nodes_make_one_run_and_a_second_launch_another(out, enter_node, mpi):
     launcher = [*MPIRUN[mpi], *ON_TWO_NODES[mpi].format(agent=enter_node).split(), "-n", 4]
-    steps = [STEP, STEP / 2]
+    steps = [0.06, 0.02]
     for step in steps:
         result = run(*launcher, *record_command(out, WORKLOADS / f"staircase-{mpi}", step))
         assert summaries(result.stderr) == 1
         assert "4 ranks on 2 nodes" in result.stderr
         assert ["earlier run" in line for line in complaints(result.stderr)] == (
-            [] if step == STEP else [True]
+            [] if step == steps[0] else [True]
         )
     runs = runs_by_host(out)
     assert runs["node-a"] == runs["node-b"]
@@ -132,6 +133,17 @@ def test_a_world_whose_name_repeats_gets_a_new_run_in_the_default_directory(work
     assert len(runs["node-a"]) == 2
 
 
+@pytest.mark.parametrize("way", ["auto", "timer"])
+def test_it_needs_no_privileges(out, enter_node, public_build, way):
+    job = [public_build / "workloads/spinner", STEP]
+    options = {"rate": 199, "options": ("--sampler", way), "program": public_build / "rankflame"}
+    results = run_nodes(enter_node, [*AS_NOBODY, *record_command(out, *job, **options)])
+    assert sum(summaries(result.stderr) for result in results) == 1
+    recording = Recording(out)
+    assert [row["rank"] for row in recording.ranks()] == [0, 1, 2, 3]
+    assert_spinner(recording.stacks(), ("main", "plain_work"), 4 * STEP, rate=199)
+
+
 def test_a_world_without_a_name_is_one_world_on_all_nodes(out, enter_node):
     def variables(rank):
         return {"PMI_RANK": rank, "PMI_SIZE": 4, "MPI_LOCALNRANKS": 2}
@@ -142,12 +154,17 @@ def test_a_world_without_a_name_is_one_world_on_all_nodes(out, enter_node):
     assert len({row["world"] for row in rows}) == 1
 
 
+def start_waiting(out, script, variables):
+    """Returns once its command runs. The script follows a line of input."""
+    command = record_command(out, "sh", "-c", f"echo; read _; {script}")
+    process = start(*command, env=variables, stdin=subprocess.PIPE)
+    assert process.stdout.readline() == "\n"
+    return process
+
+
 def test_the_collector_outlives_the_first_rank_and_each_has_its_own_status(out):
-    first = start(*record_command(out, "sh", "-c", "echo; read _; exit 3"), env=task(0, 1), stdin=-1)
-    first.stdout.readline()
-    script = f"echo; read _; {SPINNER} {STEP}"
-    second = start(*record_command(out, "sh", "-c", script), env=task(1, 1), stdin=-1)
-    second.stdout.readline()
+    first = start_waiting(out, "exit 3", task(0, 1))
+    second = start_waiting(out, f"{SPINNER} {STEP}", task(1, 1))
     assert finish(first, 3, "\n").stderr == ""
     result = finish(second, 0, "\n")
     assert summaries(result.stderr) == 1
@@ -177,17 +194,13 @@ def test_ranks_without_a_wrapper_are_not_waited_for(out):
     assert summaries(run(*record_command(out, SPINNER, 0.02), env=task(0, 1)).stderr) == 1
 
 
-def test_a_dead_collector_is_told_of_once_and_report_reads_the_rest(out):
-    script = f"{SPINNER} {STEP}; echo; read _; exit 3"
-    ranks = []
-    for rank in range(3):
-        ranks.append(start(*record_command(out, "sh", "-c", script), env=task(rank, 1, 3), stdin=-1))
-        ranks[-1].stdout.readline()
+def test_a_dead_collector_is_told_of_once(out):
+    script = f"{SPINNER} {STEP}; exit 3"
+    ranks = [start_waiting(out, script, task(rank, 1, 3)) for rank in range(3)]
     wait_for(lambda: len(Recording(out).ranks()) == 3)
     (collector,) = wait_for_descendants(ranks[0].pid, "rf-collector")
     os.kill(collector, signal.SIGKILL)
-    wait_for(lambda: not is_running(collector))
-    # Each has seen it, once it is back to its witness's socket, and perhaps the speaker's.
+    # They have all seen it once only their witnesses' sockets are left, and the speaker's token.
     wait_for(lambda: sum(map(count_sockets, ranks)) == len(ranks) + 1)
     said = "".join(finish(each, 3, "\n").stderr for each in ranks)
     assert re.fullmatch(r"rankflame: the collector has died[^\n]*\n", said)

@@ -2,10 +2,13 @@
 
 import json
 import os
+import re
 import shutil
+import signal
 import socket
 import struct
 import subprocess
+from pathlib import Path
 
 import pytest
 
@@ -26,6 +29,7 @@ from harness import (
 )
 from memory import LEDGER, sites
 from test_inside_launcher import summaries, task
+from test_service import UNIT
 
 pytestmark = pytest.mark.root
 
@@ -87,9 +91,26 @@ def test_the_heap_matches_the_programs_ledger(user, out):
     recording = user.record(out, user.workloads / LEDGER.name, options=options, rate=199)
     truth = json.loads(recording.result.stdout)
     found = sites(recording, "heap")
-    for site in "leak", "untouched":
+    for site in truth.keys() - {"by_mmap", "overlay", "in_small_blocks"}:
         assert list(found[site]) == truth[site]
-    print(recording.result.stderr, truth, found)
+
+
+def test_it_works_with_the_units_capabilities_and_read_only_view(new_daemon, out, work):
+    names = re.findall(r"CAP_(\w+)", "".join(re.findall("(?m)^Capability.*\n", UNIT.read_text())))
+    if int(Path("/proc/sys/kernel/perf_event_paranoid").read_text()) > 2:
+        names.append("SYS_ADMIN")
+    confine = f'mount --bind -o ro {work} {work} && ! touch {work}/x && exec "$@"'
+    bounds = ",".join(["-all", *(f"+{name.lower()}" for name in names)])
+    prefix = ["unshare", "--mount", "sh", "-c", confine, "sh", "setpriv", "--bounding-set", bounds]
+    user = User(new_daemon(prefix=prefix, frequency=19).start())
+    recording = user.record(out, user.workloads / "spinner", SECONDS, options=ONLY_DAEMON)
+    assert_spinner(recording.stacks(), ("main", "plain_work"), SECONDS)
+
+
+def test_a_refusal_falls_back_to_the_next_way(user, out):
+    recording = user.record(out, user.workloads / "spinner", 0.02, rate=2500)
+    assert "up to 2000 Hz: lower -F; trying without the daemon" in recording.result.stderr
+    assert recording.sql("SELECT sampler FROM run")[0][0] in ("perf", "timer")
 
 
 def test_a_nodes_ranks_share_one_of_the_daemons_collectors(user, out):
@@ -153,7 +174,8 @@ def test_it_writes_only_where_the_user_may(user, work):
 
 def test_a_daemon_that_stops_leaves_the_job_alone_and_a_profile(user, out):
     process = user.start_waiting(out)
-    wait_for(lambda: run(user.daemon.program, "export", "--format", "folded", out, status=None).stdout.count("plain_work"))
+    export = [user.daemon.program, "export", "--format", "folded", out]
+    wait_for(lambda: "plain_work" in run(*export, status=None).stdout)
     user.daemon.stop()
     assert "the daemon has ended the recording early" in process.stderr.readline()
     assert summaries(finish(process, 3, "\n").stderr) == 1
@@ -167,7 +189,7 @@ def test_the_daemons_collector_ends_with_the_users(user, out):
     process = user.start_waiting(out)
     assert len(lent()) == 1
     (own,) = [p for p in descendants(process.pid) if process_status(p)["Name"] == "rf-collector"]
-    os.kill(own, 9)
+    os.kill(own, signal.SIGKILL)
     wait_for(lambda: not lent())
     assert "the collector has died" in finish(process, 3, "\n").stderr
     assert_spinner(Recording(out).stacks(), ("main", "plain_work"), SECONDS)

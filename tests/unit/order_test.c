@@ -14,17 +14,18 @@ static json_object *sample_order(void)
 
 	g_array_append_vals(pids, (pid_t[]){ 12, 34 }, 2);
 	assert_int_equal(rank_list_parse("0,4-7", &ranks, NULL), 0);
-	return order_format(&(struct collector_options){ .run = "20260101T000000000Z-1a2b",
-							 .command = "app \"x\"\n",
-							 .agent_address = ADDRESS,
-							 .user = &(struct identity){ .uid = 1000 },
-							 .scope = &(struct scope){ .pids = pids },
-							 .place = &(struct place){ .world = "8812.0" },
-							 .ranks = ranks,
-							 .frequency_hz = 99,
-							 .has_memory = true,
-							 .heap_interval = 4096 },
-			    027);
+	return order_format(
+		&(struct collector_options){ .run = "20260101T000000000Z-1a2b",
+					     .command = "app \"x\"\n",
+					     .agent_address = ADDRESS,
+					     .user = &(struct identity){ .uid = 1000 },
+					     .scope = &(struct scope){ .pids = pids },
+					     .place = &(struct place){ .world = "8812.0" },
+					     .ranks = ranks,
+					     .frequency_hz = 99,
+					     .has_memory = true,
+					     .heap_interval = 4096 },
+		027);
 }
 
 static void an_order_arrives_as_it_was_given(G_GNUC_UNUSED void **state)
@@ -47,11 +48,11 @@ static void an_order_arrives_as_it_was_given(G_GNUC_UNUSED void **state)
 static void what_record_would_not_ask_is_refused(G_GNUC_UNUSED void **state)
 {
 	static const char *const cases[][2] = {
-		{ "run", "\"../x\"" },	    { "run", "null" },	       { "run", "\"1Z-window\"" },
-		{ "agent", "\"other\"" },   { "frequency_hz", "0" },   { "frequency_hz", "2001" },
-		{ "duration_ns", "-1" },    { "memory", "0" },	       { "pids", "[0]" },
-		{ "pids", "7" },	    { "job", "\"and-pids\"" }, { "ranks", "\"x\"" },
-		{ "umask", "4096" },	    { "uid", "4294967296" },   { "command", "[]" },
+		{ "run", "\"../x\"" },	  { "run", "null" },	     { "run", "\"1Z-window\"" },
+		{ "agent", "\"other\"" }, { "frequency_hz", "0" },   { "frequency_hz", "2001" },
+		{ "duration_ns", "-1" },  { "memory", "0" },	     { "pids", "[0]" },
+		{ "pids", "7" },	  { "job", "\"and-pids\"" }, { "ranks", "\"x\"" },
+		{ "umask", "4096" },	  { "uid", "4294967296" },   { "command", "[]" },
 	};
 
 	for (size_t i = 0; i < G_N_ELEMENTS(cases); i++) {

@@ -9,10 +9,10 @@ static void slurms_counts_of_tasks_are_read(G_GNUC_UNUSED void **state)
 	static const struct {
 		const char *text;
 		int node, tasks;
-	} cases[] = { { "4", 0, 4 },	     { "4", 1, -1 },	    { "4(x2),3", 1, 4 },
-		      { "4(x2),3", 2, 3 },   { "4(x2),3", 3, -1 },  { "1,2(x3),5", 4, 5 },
-		      { "", 0, -1 },	     { "4(x", 0, -1 },	    { "4(x2", 0, -1 },
-		      { "4x", 0, -1 },	     { "-4", 0, -1 },	    { "99999999999", 0, -1 } };
+	} cases[] = { { "4", 0, 4 },	   { "4", 1, -1 },	 { "4(x2),3", 1, 4 },
+		      { "4(x2),3", 2, 3 }, { "4(x2),3", 3, -1 }, { "1,2(x3),5", 4, 5 },
+		      { "", 0, -1 },	   { "4(x", 0, -1 },	 { "4(x2", 0, -1 },
+		      { "4x", 0, -1 },	   { "-4", 0, -1 },	 { "99999999999", 0, -1 } };
 
 	for (size_t i = 0; i < G_N_ELEMENTS(cases); i++)
 		assert_int_equal(place_parse_tasks(cases[i].text, cases[i].node), cases[i].tasks);

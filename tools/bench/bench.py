@@ -12,9 +12,10 @@ from driver_jobs import driver_jobs
 from memory import heap, memory
 from parts import HPCC_INPUT, MELT_INPUT, Figure, flood, launch, long_run, stacks, stolen, waits
 from runs import Bench, BenchError
+from wrappers import wrappers
 
 ALL = (stacks, long_run, waits, stolen, flood, launch, attached, driver_jobs, heap, memory)
-PARTS = {part.__name__: part for part in (*ALL, daemon_cost, daemon_decay, history)}
+PARTS = {part.__name__: part for part in (*ALL, daemon_cost, daemon_decay, history, wrappers)}
 ROW = "{:<36} {:>9} {:>9} {:>7} {:>9}  {:<12} {}"
 
 

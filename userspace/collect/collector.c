@@ -7,12 +7,12 @@
 #include <sys/prctl.h>
 #include <sys/resource.h>
 
-#include "analyze/rank_list.h"
 #include "base/clock.h"
 #include "base/descriptors.h"
 #include "base/progress.h"
 #include "collect/attachment.h"
 #include "collect/binaries.h"
+#include "collect/closing_notes.h"
 #include "collect/control.h"
 #include "collect/loan.h"
 #include "collect/session.h"
@@ -20,12 +20,10 @@
 #include "launch/roll.h"
 #include "output/results.h"
 #include "process/description.h"
-#include "store/reader.h"
 
 /* A batch system sends TERM to all of a job, whose own end is then most often moments away. */
 #define TERMINATION_GRACE_NS NS_PER_S
 #define DESCRIPTORS_WANTED 65536
-#define RANGES_LISTED_MAX 8
 
 static struct wrappers wrappers;
 static struct roll roll;		    /* has no path outside a launcher */
@@ -114,19 +112,6 @@ static __attribute__((noreturn)) void give_up(struct session *session,
 	_exit(EXIT_FAILURE);
 }
 
-/* Only a rank's ancestors can tell which launcher's variables count, and Hydra's world. */
-static void give_role_of_wrapper(struct process *process, const char *run)
-{
-	struct role *role = place_read_role(process->pid);
-
-	if (role_rank(role) && !place_world_is_named(role)) {
-		g_free(role->rank->claim.world);
-		role->rank->claim.world = g_strdup(run);
-	}
-	role_unref(process->role);
-	process->role = role;
-}
-
 static int invite(void *context, pid_t pid, struct error *err)
 {
 	struct session *session = context;
@@ -142,31 +127,11 @@ static int invite(void *context, pid_t pid, struct error *err)
 	int code = session_invite(session, pid, err);
 	struct process *process = process_followed(session->recording->processes, pid);
 
-	if (!code && process && wrappers.options->place)
-		give_role_of_wrapper(process, session->run.id);
-	return code;
-}
-
-static void tell_of_earlier_runs(const struct collector_options *options)
-{
-	g_autoptr(GPtrArray) files = g_ptr_array_new_with_free_func(store_file_free);
-	const char *latest = NULL;
-	struct error err;
-
-	store_find(options->directory, files, NULL);
-	for (guint i = 0; i < files->len; i++) {
-		const char *run = ((const struct store_file *)files->pdata[i])->run;
-
-		if (strcmp(run, options->run) != 0 && g_strcmp0(run, latest) > 0)
-			latest = run;
+	if (!code && process && wrappers.options->place) {
+		role_unref(process->role);
+		process->role = place_role_of_command(pid, session->run.id);
 	}
-	if (!latest)
-		return;
-	fail(&err, 0,
-	     "%s holds an earlier run, whose graphs this one will replace: 'rankflame report --run "
-	     "%s %s' still reads it",
-	     options->directory, latest, options->directory);
-	warn(&err);
+	return code;
 }
 
 /* Sets options->run to the id that all nodes use. */
@@ -178,8 +143,8 @@ static int join_other_nodes(struct collector_options *options, struct error *err
 
 	if (!code)
 		options->run = roll.run;
-	if (!code && roll.is_first)
-		tell_of_earlier_runs(options);
+	if (!code && roll.is_first && roll_follows_earlier_run(&roll, options->directory, err))
+		warn(err);
 	identity_return();
 	return code;
 }
@@ -271,41 +236,6 @@ static const char *record_until_end(struct session *session,
 		       : "the collector was told to stop before the command ended";
 }
 
-static void note_survivors(struct recording *recording)
-{
-	const GPtrArray *current = recording->processes->current;
-	unsigned int count = 0;
-
-	for (size_t i = 0; i < current->len; i++) {
-		const struct process *process = current->pdata[i];
-
-		count += !process->forget_ns && !process->is_left_out;
-	}
-	if (count)
-		recording_note(
-			recording,
-			"%u of the job's processes outlived the recording, and what they did "
-			"after it is unseen.",
-			count);
-}
-
-static void note_privileged(struct recording *recording)
-{
-	if (recording->processes->has_lost_to_privileges)
-		recording_note(
-			recording,
-			"What the job ran as another user or with privileges is unseen, since "
-			"the daemon records only your own processes: record with sudo.");
-}
-
-static void note_chosen_ranks(struct recording *recording, const GArray *ranks)
-{
-	g_autofree char *list = rank_list_format(ranks, RANGES_LISTED_MAX);
-
-	recording_note(recording,
-		       "It was recorded with --ranks %s, so all other processes are unseen.", list);
-}
-
 /* Says nothing while nothing moves, so that record gives up on a file system that has stalled. */
 static void settle(struct session *session)
 {
@@ -336,11 +266,7 @@ static void end_recording(struct session *session, const struct collector_option
 	session_stop(session);
 	loop_round(session->loop);
 	tell(CONTROL_STOPPED, 0, NULL);
-	if (!session->attach)
-		note_survivors(session->recording);
-	note_privileged(session->recording);
-	if (options->ranks)
-		note_chosen_ranks(session->recording, options->ranks);
+	closing_notes_put(session->recording, options);
 	store_put_run(session->store, &session->run);
 	/* A KILL may be on its way, and reading the last names can take a while. */
 	store_writer_commit(session->store);

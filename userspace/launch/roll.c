@@ -9,6 +9,7 @@
 #include "base/cleanup.h"
 #include "base/clock.h"
 #include "store/paths.h"
+#include "store/reader.h"
 
 /* The entries: run-ID, in-HOST, out-RANKS-HOST and results-NODES. */
 #define RUN "run-"
@@ -144,6 +145,27 @@ int roll_join(struct roll *roll, const char *directory, const struct place *plac
 	roll_release(roll);
 	return fail(err, code, "cannot write %s: %s; %s", data, strerror(-code),
 		    store_cure_for(code));
+}
+
+bool roll_follows_earlier_run(const struct roll *roll, const char *directory, struct error *notice)
+{
+	g_autoptr(GPtrArray) files = g_ptr_array_new_with_free_func(store_file_free);
+	const char *latest = NULL;
+
+	store_find(directory, files, NULL);
+	for (guint i = 0; i < files->len; i++) {
+		const char *run = ((const struct store_file *)files->pdata[i])->run;
+
+		if (strcmp(run, roll->run) != 0 && g_strcmp0(run, latest) > 0)
+			latest = run;
+	}
+	if (latest)
+		fail(notice, 0,
+		     "%s holds an earlier run, whose graphs this one will replace: 'rankflame "
+		     "report "
+		     "--run %s %s' still reads it",
+		     directory, latest, directory);
+	return latest;
 }
 
 void roll_withdraw(const struct roll *roll)

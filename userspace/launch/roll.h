@@ -22,6 +22,8 @@ struct roll {
 /* Signs this node in. run is the id that it proposes, and roll->run the one that holds. */
 int roll_join(struct roll *roll, const char *directory, const struct place *place, const char *run,
 	      struct error *err);
+/* If so, notice says what becomes of that one. */
+bool roll_follows_earlier_run(const struct roll *roll, const char *directory, struct error *notice);
 /* For a node that recorded nothing after all. */
 void roll_withdraw(const struct roll *roll);
 

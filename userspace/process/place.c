@@ -22,7 +22,7 @@ static const struct {
 	{ "pmi", "PMI_LOCAL_SIZE" },
 };
 
-struct role *place_read_role(pid_t pid)
+static struct role *read_role(pid_t pid)
 {
 	struct exec line[ANCESTORS_MAX];
 	struct process_state state;
@@ -41,12 +41,23 @@ struct role *place_read_role(pid_t pid)
 	return role;
 }
 
-bool place_world_is_named(const struct role *role)
+static bool world_is_named(const struct role *role)
 {
 	for (size_t i = 0; i < LAUNCHER_COUNT; i++)
 		if (!g_strcmp0(role->claims[i].world, role->rank->claim.world))
 			return true;
 	return false;
+}
+
+struct role *place_role_of_command(pid_t pid, const char *run)
+{
+	struct role *role = read_role(pid);
+
+	if (role_rank(role) && !world_is_named(role)) {
+		g_free(role->rank->claim.world);
+		role->rank->claim.world = g_strdup(run);
+	}
+	return role;
 }
 
 static bool take_number(const char **text, uint64_t *number)
@@ -139,7 +150,7 @@ static struct place *place_new(const struct role *role, char **environment)
 	/* A job that is requeued keeps its id, and numbers its steps from 0 again. */
 	g_autofree char *facts = g_strdup_printf(
 		"%s\n%d\n%s\n%d", role->job ?: "", read_number(environment, "SLURM_RESTART_COUNT"),
-		place_world_is_named(role) ? rank->world : rank->launcher, size);
+		world_is_named(role) ? rank->world : rank->launcher, size);
 	struct place *place = g_new(struct place, 1);
 
 	*place = (struct place){
@@ -165,7 +176,7 @@ static struct place *place_new(const struct role *role, char **environment)
 /* Not from /proc, which a program with file capabilities may not read of itself. */
 static struct role *own_role(char **environment)
 {
-	struct role *above = place_read_role(getppid());
+	struct role *above = read_role(getppid());
 	struct role *role = exec_role(&(struct exec){ .pid = getpid(),
 						      .parent_pid = getppid(),
 						      .path = "rankflame",

@@ -19,10 +19,11 @@ struct place {
 struct place *place_find(char **environment);
 void place_free(struct place *place);
 
-/* The role of a running process, from its own variables and its ancestors'. May be NULL. */
-struct role *place_read_role(pid_t pid);
-/* False if the world's name was made up on this node. */
-bool place_world_is_named(const struct role *role);
+/*
+ * The role of a wrapper's child, or NULL. Only its ancestors can tell which launcher's variables
+ * count, and Hydra's world. A world that has no name is called after the run.
+ */
+struct role *place_role_of_command(pid_t pid, const char *run);
 
 /* Of a list such as 4(x2),3. Returns -1 if it has no count for that node. */
 int place_parse_tasks(const char *tasks_per_node, uint64_t node);

@@ -6,24 +6,28 @@
 #include <string.h>
 #include <sys/prctl.h>
 #include <sys/resource.h>
-#include <sys/wait.h>
 
-#include "analyze/rank_list.h"
 #include "base/clock.h"
 #include "base/descriptors.h"
 #include "base/progress.h"
 #include "collect/attachment.h"
 #include "collect/binaries.h"
+#include "collect/closing_notes.h"
 #include "collect/control.h"
+#include "collect/loan.h"
 #include "collect/session.h"
+#include "collect/wrappers.h"
+#include "launch/roll.h"
 #include "output/results.h"
+#include "process/description.h"
 
 /* A batch system sends TERM to all of a job, whose own end is then most often moments away. */
 #define TERMINATION_GRACE_NS NS_PER_S
 #define DESCRIPTORS_WANTED 65536
-#define RANGES_LISTED_MAX 8
 
-static int control = -1;
+static struct wrappers wrappers;
+static struct roll roll;		    /* has no path outside a launcher */
+static struct loan loan = { .socket = -1 }; /* has a log if the daemon records for us */
 static volatile sig_atomic_t was_terminated;
 
 static void note_termination(int number G_GNUC_UNUSED)
@@ -50,13 +54,13 @@ void collector_raise_limits(void)
 }
 
 /* Nothing aimed at the job, or at its terminal, is to end the recording. */
-static void leave_the_job(void)
+static void leave_the_job(int control, int listener)
 {
 	sigset_t blocked;
 
 	setsid();
 	prctl(PR_SET_NAME, "rf-collector");
-	descriptors_keep_only(&control, 1);
+	descriptors_keep_only((int[]){ control, listener }, 2);
 	collector_raise_limits();
 	signal(SIGTERM, note_termination);
 	sigfillset(&blocked);
@@ -64,9 +68,14 @@ static void leave_the_job(void)
 	sigprocmask(SIG_SETMASK, &blocked, NULL);
 }
 
+static void tell(enum control_kind kind, int64_t value, const char *text)
+{
+	control_send(wrappers_speaker(&wrappers), kind, value, text);
+}
+
 static void warn(const struct error *err)
 {
-	control_send(control, CONTROL_WARNING, 0, err->text);
+	tell(CONTROL_WARNING, 0, err->text);
 }
 
 static void pass_on_disk_trouble(struct session *session)
@@ -79,7 +88,15 @@ static void pass_on_disk_trouble(struct session *session)
 
 static void pass_on_progress(const char *activity, uint64_t done, uint64_t total)
 {
-	control_send_progress(control, activity, done, total);
+	control_send_progress(wrappers_speaker(&wrappers), activity, done, total);
+}
+
+static void pass_on_from_daemon(const struct control_message *message)
+{
+	if (message->kind == CONTROL_PROGRESS)
+		pass_on_progress(message->text, message->value, message->total);
+	else
+		tell(CONTROL_WARNING, 0, message->text);
 }
 
 static __attribute__((noreturn)) void give_up(struct session *session,
@@ -87,19 +104,57 @@ static __attribute__((noreturn)) void give_up(struct session *session,
 					      enum control_kind kind, const char *why)
 {
 	session_discard(session, options);
-	control_send(control, kind, 0, why);
+	identity_borrow(options->user);
+	if (loan.log)
+		loan_discard(&loan);
+	roll_withdraw(&roll);
+	tell(kind, 0, why);
 	_exit(EXIT_FAILURE);
 }
 
-static int invite_command(struct session *session, const struct collector_options *options,
-			  struct error *err)
+static int invite(void *context, pid_t pid, struct error *err)
 {
-	struct control_message message;
+	struct session *session = context;
+	uid_t only_uid = wrappers.options->only_uid;
 
-	control_send(control, CONTROL_READY, options->way, NULL);
-	if (control_receive(control, &message, -1) || message.kind != CONTROL_INVITE)
-		give_up(session, options, CONTROL_DONE, NULL);
-	return session_invite(session, message.value, err);
+	if (loan.log)
+		return loan_invite(&loan, pid, err);
+	if (only_uid && !description_is_open_to(pid, only_uid))
+		return fail(err, -EPERM,
+			    "the daemon records only your own processes that have no privileges: "
+			    "record with sudo");
+
+	int code = session_invite(session, pid, err);
+	struct process *process = process_followed(session->recording->processes, pid);
+
+	if (!code && process && wrappers.options->place) {
+		role_unref(process->role);
+		process->role = place_role_of_command(pid, session->run.id);
+	}
+	return code;
+}
+
+/* Sets options->run to the id that all nodes use. */
+static int join_other_nodes(struct collector_options *options, struct error *err)
+{
+	identity_borrow(options->user);
+
+	int code = roll_join(&roll, options->directory, options->place, options->run, err);
+
+	if (!code)
+		options->run = roll.run;
+	if (!code && roll.is_first && roll_follows_earlier_run(&roll, options->directory, err))
+		warn(err);
+	identity_return();
+	return code;
+}
+
+static int open_way(struct session *session, const struct collector_options *options,
+		    struct error *err)
+{
+	loan.pass_on = pass_on_from_daemon;
+	return options->way == WAY_DAEMON ? loan_open(&loan, options, err)
+					  : session_open(session, options, err);
 }
 
 /* Sets options->way. If none is allowed, err is about the best. */
@@ -107,104 +162,78 @@ static int open_best_way(struct session *session, struct collector_options *opti
 			 struct error *err)
 {
 	if (options->way != WAY_BEST)
-		return session_open(session, options, err);
+		return open_way(session, options, err);
 	options->way = WAY_BPF;
 
-	int code = session_open(session, options, err);
+	int code = open_way(session, options, err);
 
 	while (code && !session->store && options->way < WAY_TIMER) {
 		struct error later;
 
 		session_discard(session, options);
-		options->way = MAX(options->way + 1, WAY_PERF);
-		if (!(code = session_open(session, options, &later)) || session->store)
+		*session = (struct session){ 0 };
+		options->way++;
+		if (!(code = open_way(session, options, &later)) || session->store)
 			*err = later;
+		if (code == -ECANCELED && options->way == WAY_DAEMON) {
+			g_strlcat(later.text, "; trying without the daemon", sizeof(later.text));
+			warn(&later);
+		}
 	}
 	return code;
 }
 
-static void start(struct session *session, struct collector_options *options)
+static int begin(struct session *session, const struct collector_options *options,
+		 struct error *err)
 {
+	struct processes *processes = session->recording->processes;
 	g_autofree char *greeting = NULL;
-	struct error err;
+	int code;
 
-	if (open_best_way(session, options, &err) ||
-	    (session->attach ? attachment_begin(session, options, &greeting, &err)
-			     : invite_command(session, options, &err)))
-		give_up(session, options, CONTROL_REFUSED, err.text);
+	processes->only_uid = options->only_uid;
+	if (options->place && options->scope->kind == SCOPE_JOB)
+		processes->own_world = options->place->world;
+	if (session->attach && (code = attachment_begin(session, options, &greeting, err)))
+		return code;
 	session->run.start_ns = now_ns();
 	session_begin(session);
 	store_put_run(session->store, &session->run);
-	control_send(control, CONTROL_READY, 0, greeting);
+	if (greeting)
+		tell(CONTROL_WARNING, 0, greeting);
+	return 0;
 }
 
-static char *describe_failure(int status)
+/* Returns why the run was interrupted, or NULL if it finished. */
+static const char *record_until_end(struct session *session,
+				    const struct collector_options *options)
 {
-	if (WIFSIGNALED(status))
-		return g_strdup_printf("the command was ended by signal %d (%s)", WTERMSIG(status),
-				       strsignal(WTERMSIG(status)));
-	if (WEXITSTATUS(status))
-		return g_strdup_printf("the command exited with status %d", WEXITSTATUS(status));
-	return NULL;
-}
-
-/* Returns why the run was interrupted, for g_free(), or NULL if it finished. */
-static char *record_until_end(struct session *session, const struct collector_options *options)
-{
-	uint64_t end_ns =
-		options->duration_ns ? session->run.start_ns + options->duration_ns : UINT64_MAX;
+	uint64_t end_ns = options->duration_ns && !loan.log
+				  ? session->run.start_ns + options->duration_ns
+				  : UINT64_MAX;
 	uint64_t deadline_ns = UINT64_MAX;
 
 	while (now_ns() < deadline_ns) {
-		struct control_message message;
-
-		session_step(session, control, end_ns);
-		pass_on_disk_trouble(session);
+		if (loan.log) {
+			loan_listen(&loan, wrappers.wake_fd);
+		} else {
+			session_step(session, wrappers.wake_fd, end_ns);
+			pass_on_disk_trouble(session);
+		}
 		if (was_terminated)
 			deadline_ns = MIN(deadline_ns, now_ns() + TERMINATION_GRACE_NS);
+		wrappers_serve(&wrappers);
 
-		int code = control_receive(control, &message, 0);
+		bool have_ended = wrappers_have_ended(&wrappers);
 
-		if (code == -EPIPE)
-			return g_strdup(session->attach
-						? "rankflame was killed"
-						: "rankflame was killed before the command ended");
-		if (!code && message.kind == CONTROL_ABANDON)
+		if (have_ended && wrappers.abandoned == wrappers.arrived)
 			give_up(session, options, CONTROL_DONE, NULL);
-		if (!code && message.kind == CONTROL_ENDED)
-			return describe_failure(message.value);
-		if (now_ns() >= end_ns || (session->attach && attachment_is_over(session, options)))
-			return NULL;
+		if (have_ended || loan.has_stopped || now_ns() >= end_ns ||
+		    (session->attach && attachment_is_over(session, options)))
+			return wrappers.interruption;
 	}
-	return g_strdup(session->attach
-				? "the collector was told to stop"
-				: "the collector was told to stop before the command ended");
-}
-
-static void note_survivors(struct recording *recording)
-{
-	const GPtrArray *current = recording->processes->current;
-	unsigned int count = 0;
-
-	for (size_t i = 0; i < current->len; i++) {
-		const struct process *process = current->pdata[i];
-
-		count += !process->forget_ns && !process->is_left_out;
-	}
-	if (count)
-		recording_note(
-			recording,
-			"%u of the job's processes outlived the recording, and what they did "
-			"after it is unseen.",
-			count);
-}
-
-static void note_chosen_ranks(struct recording *recording, const GArray *ranks)
-{
-	g_autofree char *list = rank_list_format(ranks, RANGES_LISTED_MAX);
-
-	recording_note(recording,
-		       "It was recorded with --ranks %s, so all other processes are unseen.", list);
+	return options->scope->kind != SCOPE_COMMAND
+		       ? "the collector was told to stop"
+		       : "the collector was told to stop before the command ended";
 }
 
 /* Says nothing while nothing moves, so that record gives up on a file system that has stalled. */
@@ -222,7 +251,8 @@ static void settle(struct session *session)
 		worked_ns = binaries_worker_cpu_ns(binaries);
 		if (worked_ns != before_ns)
 			pass_on_progress("reading names and source lines", most - left, most);
-		if (!control_receive(control, &message, 0) && message.kind == CONTROL_HURRY)
+		if (!control_receive(wrappers_speaker(&wrappers), &message, 0) &&
+		    message.kind == CONTROL_HURRY)
 			lane_cancel(binaries->lanes[LANE_LINES]);
 	}
 }
@@ -235,11 +265,8 @@ static void end_recording(struct session *session, const struct collector_option
 	session->run.reason = interruption;
 	session_stop(session);
 	loop_round(session->loop);
-	control_send(control, CONTROL_STOPPED, 0, NULL);
-	if (!session->attach)
-		note_survivors(session->recording);
-	if (options->ranks)
-		note_chosen_ranks(session->recording, options->ranks);
+	tell(CONTROL_STOPPED, 0, NULL);
+	closing_notes_put(session->recording, options);
 	store_put_run(session->store, &session->run);
 	/* A KILL may be on its way, and reading the last names can take a while. */
 	store_writer_commit(session->store);
@@ -259,14 +286,14 @@ static void write_results(const struct collector_options *options)
 
 	fclose(stream);
 	for (size_t sent = 0; sent < size; sent += sizeof((struct control_message){ 0 }.text) - 1)
-		control_send(control, CONTROL_SUMMARY, 0, summary + sent);
+		tell(CONTROL_SUMMARY, 0, summary + sent);
 	free(summary);
 	if (code)
-		control_send(control, CONTROL_WARNING, true, err.text);
+		tell(CONTROL_WARNING, true, err.text);
 }
 
-/* Returns false if the disk does not answer, so that nothing more can be done. */
-static bool finish_profile(struct session *session, const struct collector_options *options)
+/* Returns the log, for g_free(), or NULL if the disk does not answer. */
+static char *close_log(struct session *session)
 {
 	g_autofree char *log = NULL;
 	struct error err;
@@ -274,31 +301,98 @@ static bool finish_profile(struct session *session, const struct collector_optio
 
 	if (code)
 		warn(&err);
-	if (code == -ETIMEDOUT)
-		return false;
+	return code == -ETIMEDOUT ? NULL : g_steal_pointer(&log);
+}
+
+/* As end_recording() and close_log() do, in the daemon. */
+static char *end_loan(const char *interruption)
+{
+	struct control_message message;
+	int speaker = wrappers_speaker(&wrappers);
+
+	control_send(loan.socket, CONTROL_ENDED, 0, interruption);
+	tell(CONTROL_STOPPED, 0, NULL);
+	while (loan.socket >= 0) {
+		loan_listen(&loan, -1);
+		if (!control_receive(speaker, &message, 0) && message.kind == CONTROL_HURRY)
+			control_send(loan.socket, CONTROL_HURRY, 0, NULL);
+	}
+	return loan.is_stuck ? NULL : g_strdup(loan.log);
+}
+
+static void finish_profile(const char *log, const struct collector_options *options)
+{
+	struct error err;
+
 	if (identity_become(options->user, &err)) {
 		warn(&err);
-		return true;
+		return;
 	}
 	progress_listen(pass_on_progress);
 	if (store_seal(log, &err))
 		warn(&err);
-	write_results(options);
-	return true;
+
+	int is_last = roll.path ? roll_leave(&roll, wrappers.arrived, &err) : true;
+
+	if (is_last < 0)
+		warn(&err);
+	else if (is_last)
+		write_results(options);
 }
 
-void collector_run(const struct collector_options *given, int control_socket)
+/* Returns as close_log() does. */
+static char *record(struct session *session, const struct collector_options *options)
+{
+	struct error err;
+
+	if (!loan.log && begin(session, options, &err))
+		give_up(session, options, CONTROL_REFUSED, err.text);
+	wrappers.invite = invite;
+	wrappers.context = session;
+	control_send_welcome(wrappers_speaker(&wrappers), options);
+
+	const char *interruption = record_until_end(session, options);
+
+	wrappers_dismiss(&wrappers);
+	if (loan.log)
+		return end_loan(interruption);
+	end_recording(session, options, interruption);
+	return close_log(session);
+}
+
+void collector_run(const struct collector_options *given, int control, int listener)
 {
 	struct collector_options chosen = *given, *options = &chosen;
-	struct session session;
+	struct session session = { 0 };
+	struct error err;
 
-	control = control_socket;
-	leave_the_job();
-	start(&session, options);
+	leave_the_job(control, listener);
+	if (wrappers_open(&wrappers, options, control, listener, &err) ||
+	    (options->place && join_other_nodes(options, &err)) ||
+	    open_best_way(&session, options, &err))
+		give_up(&session, options, CONTROL_REFUSED, err.text);
 
-	g_autofree char *interruption = record_until_end(&session, options);
+	g_autofree char *log = record(&session, options);
 
-	end_recording(&session, options, interruption);
-	control_send(control, CONTROL_DONE, !finish_profile(&session, options), NULL);
+	if (log)
+		finish_profile(log, options);
+	tell(CONTROL_DONE, !log, NULL);
+	_exit(EXIT_SUCCESS);
+}
+
+void collector_run_on_loan(const struct collector_options *options, int control)
+{
+	struct session session = { 0 };
+	struct error err;
+
+	prctl(PR_SET_NAME, "rf-lent");
+	collector_raise_limits();
+	if (wrappers_open(&wrappers, options, control, -1, &err) ||
+	    session_open(&session, options, &err))
+		give_up(&session, options, CONTROL_REFUSED, err.text);
+
+	g_autofree char *log = record(&session, options);
+
+	tell(CONTROL_DONE, !log, NULL);
 	_exit(EXIT_SUCCESS);
 }

@@ -64,8 +64,9 @@ static int load_kernel_parts(struct session *session, const struct collector_opt
 {
 	struct error timer_err;
 	/* First, since it frees this process from the binding that it inherited. */
-	int timer_code = cpu_timers_open(&session->timers, NS_PER_S / options->frequency_hz,
-					 is_attached(options), &timer_err);
+	int timer_code =
+		cpu_timers_open(&session->timers, NS_PER_S / options->frequency_hz,
+				is_attached(options) || options->way == WAY_DAEMON, &timer_err);
 
 	session->kernel_modules = options->windows ? list_kernel_modules() : NULL;
 

@@ -1,8 +1,10 @@
 # `make demo` profiles tools/demo_job.c on two ranks. Under sudo the job still runs as the caller.
+# It uses sudo only if that asks for no password. DEMO_SAMPLER=WAY does without, and takes that way.
 
 DEMO_JOB := $(BUILD)/demo-job
 DEMO_OUTPUT ?= rankflame-demo
-DEMO_COMMAND = $(if $(filter 0,$(shell id -u)),,sudo )$(PROGRAM) record -o $(DEMO_OUTPUT) -- \
+DEMO_SUDO = $(if $(DEMO_SAMPLER)$(filter 0,$(shell id -u)),,$(shell sudo -n true 2>/dev/null && echo sudo))
+DEMO_COMMAND = $(strip $(DEMO_SUDO) $(PROGRAM) record $(DEMO_SAMPLER:%=--sampler %)) -o $(DEMO_OUTPUT) -- \
 	mpirun.openmpi --allow-run-as-root --oversubscribe -n 2 $(DEMO_JOB)
 
 $(DEMO_JOB): tools/demo_job.c

@@ -106,14 +106,16 @@ class TestUnwritableDirectory:
 )
 class TestKernelThatRefuses:
     def test_nothing_is_run_or_left(self, work, out, public_build, prefix, pattern):
-        command = record_command(out, *LEAVE_A_MARK, program=public_build / "rankflame")
+        program = public_build / "rankflame"
+        command = record_command(out, *LEAVE_A_MARK, options=["--sampler=bpf"], program=program)
         assert_refused(run(*prefix, *command, status=None), work, pattern, "--best-effort")
         assert not list(out.glob("data/*"))
 
     def test_best_effort_runs_the_job_untouched(self, out, public_build, prefix, pattern):
         job = ["sh", "-c", "env; ls /proc/self/fd; exit 3"]
         program = public_build / "rankflame"
-        command = record_command(out, *job, options=["--best-effort"], program=program)
+        options = ["--sampler=bpf", "--best-effort"]
+        command = record_command(out, *job, options=options, program=program)
         result = run(*prefix, *command, status=3)
         assert result.stdout == run(*prefix, *job, status=3).stdout
         assert re.fullmatch(f"rankflame: .*({pattern}).*\n", result.stderr)

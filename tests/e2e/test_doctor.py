@@ -1,6 +1,5 @@
 """doctor agrees with record, and gives the cause and the cure of what fails."""
 
-import errno
 import json
 import os
 import re
@@ -12,7 +11,6 @@ import pytest
 
 from gpu_stand_in import StandInNode
 from harness import (
-    AS_NOBODY,
     RANKFLAME,
     REPOSITORY,
     UNDER_SUDO_FROM_NOBODY,
@@ -59,6 +57,7 @@ def test_under_sudo_all_that_is_here_works_and_nothing_is_left(work, public_buil
     assert_parts(
         parts,
         {
+            "Sampler": "works: bpf",
             "CPU stacks": r"works: \d\d samples",
             "Attaching": r"works: \d\d samples",
             "Memory": r"works: .* 32\.\d MiB were seen mapped",
@@ -73,11 +72,8 @@ def test_under_sudo_all_that_is_here_works_and_nothing_is_left(work, public_buil
 
 
 @root
-@pytest.mark.parametrize("obstacle", ["user", "bpf", "perf_event_open", "clock"])
-def test_it_fails_where_record_does_and_with_its_words(work, out, public_build, obstacle):
-    prefix = {"user": AS_NOBODY, "clock": ["unshare", "--time", "--fork", "--monotonic=99"]}.get(
-        obstacle, [WORKLOADS / "refuse_call", obstacle, errno.EPERM]
-    )
+def test_it_fails_where_record_does_and_with_its_words(work, out, public_build):
+    prefix = ["unshare", "--time", "--fork", "--monotonic=99"]
     program = public_build / "rankflame"
     refusal = run(*prefix, program, "record", "-o", out, "--", "true", status=125).stderr
     parts = doctor(prefix=prefix, program=program)

@@ -97,6 +97,18 @@ static struct agent_thread *add_thread(struct fixture *fixture)
 	return thread;
 }
 
+static void add_sample(struct fixture *fixture, uint32_t frames)
+{
+	size_t frames_size = frames * sizeof(struct stack_frame);
+	struct agent_sample *sample = add(fixture, AGENT_SAMPLE, sizeof(*sample) + frames_size);
+
+	sample->periods = 1;
+	sample->thread = (struct agent_thread){ .record.size = sizeof(sample->thread), .tid = 7 };
+	sample->stack.record.size = sizeof(sample->stack) + frames_size;
+	sample->stack.end = STACK_COMPLETE;
+	sample->stack.frame_count = frames;
+}
+
 static void add_one_of_each(struct fixture *fixture, uint32_t slice_max)
 {
 	add_thread(fixture);
@@ -105,6 +117,9 @@ static void add_one_of_each(struct fixture *fixture, uint32_t slice_max)
 	add(fixture, AGENT_CALL, sizeof(struct agent_call));
 	add(fixture, AGENT_FAILED_CALL, sizeof(struct agent_call));
 	add(fixture, AGENT_EXECUTION, sizeof(struct agent_execution));
+	add_sample(fixture, 1 + below(fixture, 4));
+	add(fixture, AGENT_MAPPINGS, sizeof(struct agent_mappings) + 8);
+	add(fixture, AGENT_USAGE, sizeof(struct agent_usage));
 }
 
 /* Uses all that a record promises, in a copy of just its size, so that ASan sees any excess. */
@@ -112,7 +127,8 @@ static void use_record(const struct agent_record *record)
 {
 	g_autofree void *copy = g_memdup2(record, record->size);
 	const struct agent_operation *operation = copy;
-	const struct agent_stack *stack = copy;
+	const struct agent_stack *stack =
+ record->kind == AGENT_SAMPLE ? &((struct agent_sample *)copy)->stack : copy;
 
 	if (record->kind == AGENT_THREAD)
 		assert_in_range(strlen(((struct agent_thread *)copy)->name), 0, 19);
@@ -126,7 +142,7 @@ static void use_record(const struct agent_record *record)
 			text += strlen(text) + 1;
 		assert_true(text <= (char *)copy + record->size);
 	}
-	if (record->kind == AGENT_STACK || record->kind == AGENT_WARM_UP) {
+	if (record->kind == AGENT_STACK || record->kind == AGENT_WARM_UP || record->kind == AGENT_SAMPLE) {
 		assert_in_range(stack->end, STACK_COMPLETE, STACK_TOO_DEEP);
 		assert_in_range(stack->frame_count, 1, STACK_MAX_FRAMES);
 		assert_ptr_equal((char *)(stack->frames + stack->frame_count) + stack->slice_size,

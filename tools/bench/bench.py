@@ -12,9 +12,11 @@ from driver_jobs import driver_jobs
 from memory import heap, memory
 from parts import HPCC_INPUT, MELT_INPUT, Figure, flood, launch, long_run, stacks, stolen, waits
 from runs import Bench, BenchError
+from unprivileged import unprivileged, unprivileged_intel
 
 ALL = (stacks, long_run, waits, stolen, flood, launch, attached, driver_jobs, heap, memory)
 PARTS = {part.__name__: part for part in (*ALL, daemon_cost, daemon_decay, history)}
+PARTS |= {part.__name__: part for part in (unprivileged, unprivileged_intel)}
 ROW = "{:<36} {:>9} {:>9} {:>7} {:>9}  {:<12} {}"
 
 

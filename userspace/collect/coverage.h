@@ -4,9 +4,6 @@
 #include "collect/recording.h"
 #include "collect/way.h"
 
-/* How the note on the way begins, by which doctor knows it. */
-#define WAY_NOTE "Sampled without BPF, "
-
 struct coverage {
 	uint64_t cpu_ns; /* by the kernel's count */
 	uint64_t sampled_ns, samples;

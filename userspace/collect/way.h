@@ -10,6 +10,9 @@ enum way {
 	WAY_BEST = WAY_COUNT, /* the first that is allowed */
 };
 
+/* How the note on a lesser way begins, by which doctor knows it. */
+#define WAY_NOTE "Sampled without BPF, "
+
 /* As --sampler takes it, and as run.sampler stores it. */
 static inline const char *way_name(enum way way)
 {

@@ -14,6 +14,8 @@ static void check_driver(struct checkup *checkup, enum driver driver)
 
 	if (!driver_is_in_use(driver))
 		checkup_add(checkup, name, PART_ABSENT, "it is not loaded, or drives no GPU");
+	else if (checkup->lacks_bpf)
+		checkup_add(checkup, name, PART_LIMITED, NEEDS_BPF);
 	else if (problem)
 		checkup_add(checkup, name, PART_FAILS, "%s", problem);
 	else if ((problem = trial_note_after(trial, of_buffers)))

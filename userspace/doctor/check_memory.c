@@ -48,6 +48,11 @@ static void check(struct checkup *checkup, const char *name, enum trial_way way,
 		checkup_add(checkup, name, PART_FAILS, NEEDS_RECORDING);
 		return;
 	}
+	if (checkup->lacks_bpf && (way == TRIAL_ATTACHED || !has_heap)) {
+		checkup_add(checkup, name, PART_LIMITED, "%s" NEEDS_BPF,
+			    has_heap ? "" : "sizes and peaks come from /proc; for their stacks ");
+		return;
+	}
 	setting.has_heap = has_heap;
 
 	struct trial trial = trial_run(&setting, way, TASK_ALLOCATE,

@@ -65,6 +65,8 @@ static void check_opencl(struct checkup *checkup)
 		record_opencl(checkup, LAUNCHED, TRIAL_LAUNCHED, outcome);
 		if (checkup->can_attach)
 			record_opencl(checkup, ATTACHED, TRIAL_ATTACHED, outcome);
+		else if (checkup->lacks_bpf)
+			checkup_add(checkup, ATTACHED, PART_LIMITED, NEEDS_BPF);
 		else
 			checkup_add(checkup, ATTACHED, PART_FAILS,
 				    "mend what 'Attaching' says first");

@@ -1,5 +1,6 @@
 /* check_sampling.c - record a busy child, launched and attached. */
 #include "base/clock.h"
+#include "collect/way.h"
 #include "doctor/checkup.h"
 #include "doctor/trial_child.h"
 #include "output/units.h"
@@ -31,11 +32,30 @@ static bool judge(struct checkup *checkup, const char *name, const struct trial 
 	return works;
 }
 
+static void judge_way(struct checkup *checkup)
+{
+	const struct trial *trial = &checkup->launched;
+	const char *limits = trial_note_after(trial, WAY_NOTE);
+	const char *way = trial->sampler ?: "unknown";
+
+	checkup->lacks_bpf = limits;
+	if (limits)
+		checkup_add(checkup, "Sampler", PART_LIMITED, "%s: this user samples %s",
+			    way, limits);
+	else
+		checkup_add(checkup, "Sampler", PART_WORKS, "%s: this user samples with BPF",
+way);
+}
+
 void check_sampling(struct checkup *checkup)
 {
 	checkup->launched = trial_run(&checkup->setting, TRIAL_LAUNCHED, TASK_SPIN, NULL);
 	judge(checkup, "CPU stacks", &checkup->launched);
-	if (checkup->launched.profile) {
+	if (checkup->launched.profile)
+		judge_way(checkup);
+	if (checkup->lacks_bpf) {
+		checkup_add(checkup, "Attaching", PART_LIMITED, NEEDS_BPF);
+	} else if (checkup->launched.profile) {
 		struct trial attached =
 			trial_run(&checkup->setting, TRIAL_ATTACHED, TASK_SPIN, NULL);
 

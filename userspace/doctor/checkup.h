@@ -23,6 +23,7 @@ struct checkup {
 	/* Of a busy child, which the first check makes. */
 	struct trial launched;
 	bool can_attach;
+	bool lacks_bpf; /* it was recorded, in a lesser way */
 };
 
 void checkup_run(struct checkup *checkup);
@@ -32,6 +33,7 @@ void checkup_add(struct checkup *checkup, const char *name, enum verdict_on_part
 		 const char *format, ...) G_GNUC_PRINTF(4, 5);
 
 #define NEEDS_RECORDING "it needs a recording, so mend what 'CPU stacks' says first"
+#define NEEDS_BPF "it needs BPF: see 'Sampler'"
 
 void check_sampling(struct checkup *checkup);
 void check_memory(struct checkup *checkup);

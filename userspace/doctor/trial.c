@@ -14,6 +14,7 @@
 #include "base/clock.h"
 #include "doctor/trial_child.h"
 #include "output/summary.h"
+#include "store/reader.h"
 
 /* A GPU's compiler can be slow. */
 #define PATIENCE_S 120
@@ -179,6 +180,25 @@ static void explain(const struct child *child, struct error *err)
 		fail(err, -EIO, "%s", complaint ?: "a child failed without a word");
 }
 
+static char *read_sampler(const char *directory)
+{
+	g_autoptr(GPtrArray) files = g_ptr_array_new_with_free_func(store_file_free);
+	sqlite3_stmt *query = NULL;
+	sqlite3 *db = NULL;
+	char *sampler = NULL;
+	struct error err;
+
+	if (store_find(directory, files, &err) || !files->len ||
+	    store_open_file(files->pdata[0], &db, &err))
+		return NULL;
+	if (!sqlite3_prepare_v2(db, "SELECT sampler FROM run", -1, &query, NULL) &&
+	    sqlite3_step(query) == SQLITE_ROW)
+		sampler = g_strdup((const char *)sqlite3_column_text(query, 0));
+	sqlite3_finalize(query);
+	sqlite3_close(db);
+	return sampler;
+}
+
 static void read_profile(const struct stage *stage, struct trial *trial)
 {
 	g_autoptr(GPtrArray) warnings = g_ptr_array_new_with_free_func(g_free);
@@ -188,6 +208,7 @@ static void read_profile(const struct stage *stage, struct trial *trial)
 	identity_borrow(stage->setting->user);
 	if (profile_load(paths, &(struct selection){ 0 }, warnings, &trial->profile, &err))
 		trial->trouble = err;
+	trial->sampler = read_sampler(stage->directory);
 	identity_return();
 }
 
@@ -268,6 +289,7 @@ struct trial trial_run(const struct trial_setting *setting, enum trial_way way, 
 void trial_release(struct trial *trial)
 {
 	g_clear_pointer(&trial->profile, profile_free);
+	g_clear_pointer(&trial->sampler, g_free);
 	g_clear_pointer(&trial->warning, g_free);
 	g_clear_pointer(&trial->outcome, g_free);
 }

@@ -22,6 +22,7 @@ enum trial_way {
 struct trial {
 	struct profile *profile; /* NULL if there is none */
 	struct error trouble;	 /* empty if the child and record both ended well */
+	char *sampler;		 /* the way that record took, or NULL */
 	char *warning;		 /* record's, or NULL */
 	char *outcome;		 /* the child's own word on its work, or NULL */
 };

@@ -254,7 +254,9 @@ struct outcome known_run(const char *line)
 
 	int out = redirect(STDOUT_FILENO, creat("stdout", 0600));
 	int err = redirect(STDERR_FILENO, creat("stderr", 0600));
-	int status = (strcmp(argv[0], "export") ? report_command : export_command)(argc, argv);
+	int status = (!strcmp(argv[0], "export")  ? export_command
+		      : !strcmp(argv[0], "merge") ? merge_command
+						  : report_command)(argc, argv);
 
 	close(redirect(STDOUT_FILENO, out));
 	close(redirect(STDERR_FILENO, err));

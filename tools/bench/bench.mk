@@ -2,11 +2,12 @@
 # BENCH="flood launch" runs only some parts. `tools/setup bench` installs what they need.
 
 BENCH_PROGRAMS := $(BUILD)/bench/flood $(BUILD)/bench/stolen $(BUILD)/bench/memory_loop \
-	$(BUILD)/bench/busy_hour
+	$(BUILD)/bench/busy_hour $(BUILD)/bench/many_ranks
 
 $(BUILD)/bench/flood: $(addprefix $(BUILD)/obj/tools/bench/,flood.o flood_events.o) $(CORE)
 $(BUILD)/bench/busy_hour: $(BUILD)/obj/tools/bench/busy_hour.o $(CORE)
-$(BUILD)/bench/flood $(BUILD)/bench/busy_hour:
+$(BUILD)/bench/many_ranks: $(BUILD)/obj/tools/bench/many_ranks.o $(CORE)
+$(BUILD)/bench/flood $(BUILD)/bench/busy_hour $(BUILD)/bench/many_ranks:
 	@mkdir -p $(@D)
 	$(CC) $(CFLAGS) $(LDFLAGS) -o $@ $^ $(LIBS)
 

@@ -9,12 +9,13 @@ from pathlib import Path
 from attached import attached
 from daemon import daemon_cost, daemon_decay, history
 from driver_jobs import driver_jobs
+from many_nodes import many_nodes
 from memory import heap, memory
 from parts import HPCC_INPUT, MELT_INPUT, Figure, flood, launch, long_run, stacks, stolen, waits
 from runs import Bench, BenchError
 
 ALL = (stacks, long_run, waits, stolen, flood, launch, attached, driver_jobs, heap, memory)
-PARTS = {part.__name__: part for part in (*ALL, daemon_cost, daemon_decay, history)}
+PARTS = {part.__name__: part for part in (*ALL, daemon_cost, daemon_decay, history, many_nodes)}
 ROW = "{:<36} {:>9} {:>9} {:>7} {:>9}  {:<12} {}"
 
 

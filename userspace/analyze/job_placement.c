@@ -202,7 +202,9 @@ struct job **jobs_of_processes(struct profile *profile, const struct node_rows *
 		if (!place->parent || jobs[place->parent - places] != jobs[i])
 			add_head(jobs[i], place);
 		if (has_rank(place))
-			profile_add_world(profile, jobs[i], place->row->world);
+			profile_add_to_world(profile, jobs[i], place->row);
+		if (place->row->is_launcher > 0 && !jobs[i]->launcher)
+			jobs[i]->launcher = place->row->name;
 	}
 	return jobs;
 }

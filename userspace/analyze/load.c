@@ -5,19 +5,18 @@
 #include <string.h>
 
 #include "analyze/merge.h"
+#include "analyze/read_ahead.h"
 #include "base/progress.h"
 #include "base/text.h"
 #include "history/excerpt.h"
-#include "store/database.h"
 #include "store/paths.h"
-
-#define HISTORY_RUN "history"
 
 struct loader {
 	const struct selection *selection;
 	GPtrArray *files; /* the latest run first, and each run by host */
 	GPtrArray *warnings;
 	int64_t handover_ns;
+	struct read_ahead *ahead;
 };
 
 static const struct store_file *file_at(const struct loader *loader, guint index)
@@ -25,10 +24,10 @@ static const struct store_file *file_at(const struct loader *loader, guint index
 	return loader->files->pdata[index];
 }
 
-/* All the daemon's stores are one run. */
-static const char *run_of(const struct store_file *file)
+/* Of two copies of a store, the one that has more comes first. */
+static int compare_copies(const struct store_file *first, const struct store_file *second)
 {
-	return store_is_history(file->run) ? HISTORY_RUN : file->run;
+	return COMPARE(first->is_log, second->is_log) ?: COMPARE(second->size, first->size);
 }
 
 /* What the daemon has just sent takes over from the files, and so comes last. */
@@ -36,13 +35,13 @@ static int compare_files(const void *a, const void *b)
 {
 	const struct store_file *first = *(void *const *)a, *second = *(void *const *)b;
 
-	return strcmp(run_of(second), run_of(first)) ?: strverscmp(first->host, second->host) ?:
-	       COMPARE(!!first->content, !!second->content) ?: strcmp(first->run, second->run);
+	return strcmp(store_run_of(second), store_run_of(first)) ?: strverscmp(first->host, second->host) ?:
+	       COMPARE(!!first->content, !!second->content) ?: strcmp(first->run, second->run) ?: compare_copies(first, second);
 }
 
 static bool is_in_run(const struct loader *loader, guint index, const char *run)
 {
-	return index < loader->files->len && !strcmp(run_of(file_at(loader, index)), run);
+	return index < loader->files->len && !strcmp(store_run_of(file_at(loader, index)), run);
 }
 
 /* The texts are the files' own. */
@@ -51,18 +50,16 @@ static GPtrArray *list_runs(const struct loader *loader)
 	GPtrArray *runs = g_ptr_array_new();
 
 	for (guint i = 0; i < loader->files->len; i++)
-		if (i == 0 || !is_in_run(loader, i - 1, run_of(file_at(loader, i))))
-			g_ptr_array_add(runs, (void *)run_of(file_at(loader, i)));
+		if (i == 0 || !is_in_run(loader, i - 1, store_run_of(file_at(loader, i))))
+			g_ptr_array_add(runs, (void *)store_run_of(file_at(loader, i)));
 	return runs;
 }
 
-static int read_store(const struct store_file *file, struct profile *profile,
-		      struct selector *selector, struct error *err)
+static int read_store(const struct loader *loader, const struct store_file *file,
+		      struct profile *profile, struct selector *selector, struct error *err)
 {
-	g_autoptr(sqlite3) db = NULL;
 	struct node_rows rows = { 0 };
-	int code = store_open_file(file, &db, err)
-			   ?: node_rows_read(&rows, db, file->path, profile, err);
+	int code = read_ahead_take(loader->ahead, file, &rows, err);
 
 	if (!code)
 		profile_merge(profile, &rows, file->host, selector);
@@ -95,13 +92,13 @@ static int read_excerpt(const struct loader *loader, const GPtrArray *files,
 	struct excerpt excerpt = { 0 };
 
 	if (files->len == 1 && needs_no_cut(selection, first))
-		return read_store(first, profile, selector, err);
+		return read_store(loader, first, profile, selector, err);
 	order.resolution_ns =
 		excerpt_resolution_for(MIN(store_run_time(last->run), order.until_ns) -
 				       MAX(store_run_time(first->run), order.since_ns));
 
 	int code = excerpt_make(files, &order, &excerpt, err)
-			   ?: read_store(excerpt.file, profile, selector, err);
+			   ?: read_store(loader, excerpt.file, profile, selector, err);
 
 	store_file_free(excerpt.file);
 	return code;
@@ -140,6 +137,25 @@ static GPtrArray *take_stores(const struct loader *loader, guint *index)
 	return files;
 }
 
+/* Notes each host of the run, and returns the first stores of those that are read as they are. */
+static GPtrArray *list_hosts(const struct loader *loader, const char *run, struct profile *profile)
+{
+	GPtrArray *whole = g_ptr_array_new();
+
+	for (guint i = 0; i < loader->files->len; i++) {
+		const struct store_file *file = file_at(loader, i);
+
+		if (!is_in_run(loader, i, run) ||
+		    (i && is_in_run(loader, i - 1, run) &&
+		     !strcmp(file->host, file_at(loader, i - 1)->host)))
+			continue;
+		g_ptr_array_add(profile->stored_hosts, (void *)profile_text(profile, file->host));
+		if (!profile->is_history && needs_no_cut(loader->selection, file))
+			g_ptr_array_add(whole, (void *)file);
+	}
+	return whole;
+}
+
 static struct profile *read_nodes(struct loader *loader, const char *run, struct selector *selector)
 {
 	struct profile *profile = profile_new();
@@ -149,6 +165,10 @@ static struct profile *read_nodes(struct loader *loader, const char *run, struct
 	profile->is_history = !strcmp(run, HISTORY_RUN);
 	profile->since_ns = loader->selection->since_ns;
 	profile->until_ns = loader->selection->until_ns;
+	profile->has_chosen_ranks = loader->selection->ranks;
+	profile->is_overview = loader->selection->is_overview;
+	profile->may_skip_memory = profile->is_overview && !loader->selection->ranks;
+	loader->ahead = read_ahead_new(list_hosts(loader, run, profile), profile);
 	for (guint i = 0; i < loader->files->len; i++) {
 		const struct store_file *file = file_at(loader, i);
 
@@ -162,6 +182,7 @@ static struct profile *read_nodes(struct loader *loader, const char *run, struct
 		if (read_node(loader, files, profile, selector))
 			last_host = file->host;
 	}
+	g_clear_pointer(&loader->ahead, read_ahead_free);
 	return profile;
 }
 
@@ -244,21 +265,61 @@ static int read_named_run(struct loader *loader, GPtrArray *runs, struct profile
 	return fail(err, -ENOENT, "there is no run '%.80s' here: choose from %s", run, choices);
 }
 
+/* The latest run among the files from first on. */
+static const char *latest_run(const GPtrArray *files, guint first)
+{
+	const char *latest = "";
+
+	for (guint i = first; i < files->len; i++)
+		if (strcmp(store_run_of(files->pdata[i]), latest) > 0)
+			latest = store_run_of(files->pdata[i]);
+	return latest;
+}
+
+/* Whoever names several paths expects them to add up. runs has the latest of each. */
+static void warn_of_other_runs(const char *const *paths, const GPtrArray *runs, const char *run,
+			       GPtrArray *warnings)
+{
+	guint count = 0, first = 0;
+
+	for (guint i = 0; i < runs->len; i++)
+		if (strcmp(runs->pdata[i], run) < 0 && !count++)
+			first = i;
+	if (!count)
+		return;
+
+	g_autofree char *others = g_strdup_printf(", with %u more of the paths", count - 1);
+
+	g_ptr_array_add(warnings,
+			g_strdup_printf("%s is left out%s: it is of run %s, not of %s, and "
+					"different runs are never added up; choose one with --run",
+					paths[first], count > 1 ? others : "",
+					(const char *)runs->pdata[first], run));
+}
+
 int profile_load(const char *const *paths, const struct selection *selection, GPtrArray *warnings,
 		 struct profile **profile, struct error *err)
 {
 	g_autoptr(GPtrArray) files = g_ptr_array_new_with_free_func(store_file_free);
+	g_autoptr(GPtrArray) runs = g_ptr_array_new();
 	int result = 0;
 
-	for (; *paths && !result; paths++)
-		result = store_find(*paths, files, err);
-	return result ?: profile_load_files(files, 0, selection, warnings, profile, err);
+	for (guint i = 0; paths[i] && !result; i++) {
+		guint before = files->len;
+
+		result = store_find(paths[i], files, err);
+		g_ptr_array_add(runs, (void *)latest_run(files, before));
+	}
+	result = result ?: profile_load_files(files, 0, selection, warnings, profile, err);
+	if (!result && !selection->run && runs->len > 1)
+		warn_of_other_runs(paths, runs, (*profile)->run, warnings);
+	return result;
 }
 
 int profile_load_files(GPtrArray *files, int64_t handover_ns, const struct selection *selection,
 		       GPtrArray *warnings, struct profile **profile, struct error *err)
 {
-	struct loader loader = { selection, files, warnings, handover_ns };
+	struct loader loader = { selection, files, warnings, handover_ns, NULL };
 
 	g_ptr_array_sort(files, compare_files);
 

@@ -249,6 +249,8 @@ void merge_memory_records(const struct merged_node *merged)
 		first += replay.count;
 	}
 	for (guint i = 0; i < process_count; i++)
-		if (merged->members[i].rank)
+		if (merged->members[i].rank && merged->rows->is_memory_skipped[i])
+			merged->members[i].rank->memory.is_skipped = true;
+		else if (merged->members[i].rank)
 			add_unattributed(merged, &merged->members[i]);
 }

@@ -20,6 +20,9 @@ struct merge {
 	struct device *devices;
 	/* Stands in for whatever the store lacks the row of. */
 	struct thread *orphan;
+	/* The totals of the latest thread, and for an overview 1 + the index of each path's. */
+	GArray *totals;
+	GHashTable *cpu_totals;
 };
 
 static const char *known(struct merge *merge, const char *text)
@@ -27,15 +30,42 @@ static const char *known(struct merge *merge, const char *text)
 	return text && *text ? text : profile_text(merge->profile, UNKNOWN_NAME);
 }
 
-static int64_t epoch_of(const GArray *anchors)
+static int64_t epoch_at(const struct anchor_row *anchor)
 {
-	if (!anchors->len)
-		return STORE_NONE;
+	return anchor->real_ns < 0 || anchor->monotonic_ns < 0
+		       ? STORE_NONE
+		       : anchor->real_ns - anchor->monotonic_ns;
+}
 
-	const struct anchor_row *first = &g_array_index(anchors, struct anchor_row, 0);
+/*
+ * NTP slews both clocks alike, so one anchor ties them together: the first that is synchronised.
+ * If the real clock was set, other anchors disagree with that one, which adds to the error.
+ */
+static void set_clock(struct node *node, const GArray *anchors)
+{
+	bool was_adrift = false;
 
-	return first->real_ns < 0 || first->monotonic_ns < 0 ? STORE_NONE
-							     : first->real_ns - first->monotonic_ns;
+	node->epoch_ns = node->clock_error_ns = STORE_NONE;
+	for_each_row (const struct anchor_row, anchor, anchors) {
+		int64_t epoch_ns = epoch_at(anchor);
+		bool is_synchronised = anchor->ntp_error_ns >= 0;
+
+		was_adrift |= !is_synchronised;
+		if (epoch_ns == STORE_NONE)
+			continue;
+		if (node->epoch_ns == STORE_NONE || (is_synchronised && node->clock_error_ns < 0))
+			node->epoch_ns = epoch_ns;
+		if (!is_synchronised)
+			continue;
+
+		uint64_t error_ns = (uint64_t)MAX(epoch_ns, node->epoch_ns) -
+				    (uint64_t)MIN(epoch_ns, node->epoch_ns);
+
+		add_to(&error_ns, anchor->ntp_error_ns);
+		node->clock_error_ns = MAX(node->clock_error_ns, (int64_t)MIN(error_ns, INT64_MAX));
+	}
+	if (was_adrift)
+		node->clock_error_ns = STORE_NONE;
 }
 
 static bool has_lost_exits(const GArray *losses)
@@ -77,7 +107,8 @@ static void merge_run(struct merge *merge, const char *host)
 	node->host = known(merge, run->host ?: profile_text(profile, host));
 	node->start_ns = run->start_ns;
 	node->duration_ns = time_between(run->start_ns, run->end_ns);
-	node->epoch_ns = epoch_of(merge->rows->anchors);
+	node->peers = run->nodes;
+	set_clock(node, merge->rows->anchors);
 	node->has_lost_exits = has_lost_exits(merge->rows->losses);
 	node->hardware = keep_rows(merge, merge->rows->node);
 	if (g_strcmp0(run->state, "finished") != 0)
@@ -204,6 +235,48 @@ static void count_gpu_work(struct member *process, const struct total *total)
 		total->metric == METRIC_GPU && !is_timed_by(total, TIMING_DRIVER);
 }
 
+/* They take most of a large profile's memory, so each rank gets just the room that it needs. */
+static void flush_totals(struct merge *merge)
+{
+	size_t count = merge->totals->len;
+
+	if (!count)
+		return;
+
+	const struct total *totals = (const void *)merge->totals->data;
+	struct rank *rank = totals->thread->process->rank;
+
+	rank->totals = g_renew(struct total, rank->totals, rank->total_count + count);
+	memcpy(rank->totals + rank->total_count, totals, count * sizeof(*totals));
+	rank->total_count += count;
+	g_array_set_size(merge->totals, 0);
+	g_hash_table_remove_all(merge->cpu_totals);
+}
+
+/* Stacks that differ only in their instructions have one path, and are one total in an overview. */
+static void keep_total(struct merge *merge, const struct total *total)
+{
+	GArray *totals = merge->totals;
+	bool is_summed = merge->profile->is_overview && total->metric == METRIC_CPU;
+
+	if (totals->len && g_array_index(totals, struct total, 0).thread != total->thread)
+		flush_totals(merge);
+
+	guint position =
+		is_summed ? GPOINTER_TO_UINT(g_hash_table_lookup(merge->cpu_totals, total->path))
+			  : 0;
+
+	if (position) {
+		add_to(&g_array_index(totals, struct total, position - 1).count, total->count);
+		add_to(&g_array_index(totals, struct total, position - 1).weight, total->weight);
+		return;
+	}
+	g_array_append_vals(totals, total, 1);
+	if (is_summed)
+		g_hash_table_insert(merge->cpu_totals, (void *)total->path,
+				    GUINT_TO_POINTER(totals->len));
+}
+
 static void merge_total(struct merge *merge, struct stack_names *names, const struct total_row *row)
 {
 	/* Memory is read from its records, and a later release may record more than this one shows.
@@ -229,7 +302,7 @@ static void merge_total(struct merge *merge, struct stack_names *names, const st
 		.max_weight = amount(row->max_weight),
 	};
 
-	g_array_append_val(thread->process->rank->totals, total);
+	keep_total(merge, &total);
 	if (total.metric == METRIC_CPU)
 		count_samples(thread, &total, stack.cut);
 	else
@@ -241,11 +314,16 @@ static void merge_stacks(struct merge *merge)
 	const GArray *totals = merge->rows->totals;
 	struct stack_names *names = stack_names_new(merge->profile, merge->rows);
 
+	merge->totals = g_array_new(false, false, sizeof(struct total));
+	merge->cpu_totals = g_hash_table_new(NULL, NULL);
 	for (guint i = 0; i < totals->len; i++) {
 		if (i && i % TOTALS_PER_PROGRESS_REPORT == 0)
 			progress_report("naming stacks", i, totals->len);
 		merge_total(merge, names, &g_array_index(totals, struct total_row, i));
 	}
+	flush_totals(merge);
+	g_array_unref(merge->totals);
+	g_hash_table_unref(merge->cpu_totals);
 
 	struct merged_node merged = { merge->profile, merge->rows,    merge->node,
 				      names,	      merge->members, merge->threads };
@@ -289,10 +367,11 @@ static void merge_gap(struct merge *merge, const struct gap_row *row)
 
 static void merge_note(struct merge *merge, const struct note_row *row)
 {
-	if (row->text)
-		((struct note *)keyed_get(merge->profile->notes,
-					  &(struct note){ .text = row->text }))
-			->nodes++;
+	if (!row->text)
+		return;
+	((struct note *)keyed_get(merge->profile->notes, &(struct note){ .text = row->text }))
+		->nodes++;
+	merge->profile->has_chosen_ranks |= g_str_has_prefix(row->text, NOTE_OF_CHOSEN_RANKS);
 }
 
 static void merge_devices(struct merge *merge)

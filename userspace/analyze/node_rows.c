@@ -1,8 +1,9 @@
 #include "analyze/node_rows.h"
 
+#include "analyze/job.h"
+#include "base/cleanup.h"
 #include "base/progress.h"
-#include "store/database.h"
-#include "store/reader.h"
+#include "store/contents.h"
 
 static const struct source {
 	enum table_id table;
@@ -38,36 +39,80 @@ static GArray **array_of(struct node_rows *rows, const struct source *source)
 	return (GArray **)((char *)rows + source->array);
 }
 
-static bool read_memory_records(sqlite3 *db, GArray *records)
+struct candidate {
+	const char *job, *world;
+	int64_t rank;
+	uint64_t peak_bytes; /* the sum over its processes, which bounds that of all at once */
+	bool is_followed;
+};
+
+static struct candidate *candidate_of(struct keyed *candidates, const struct process_row *row)
 {
-	g_autoptr(sqlite3_stmt) query = NULL;
-	int code;
-
-	if (store_version(db) < 2)
-		return true;
-	if (sqlite3_prepare_v2(db, "SELECT data FROM blocks WHERE is_memory", -1, &query, NULL))
-		return false;
-	while ((code = sqlite3_step(query)) == SQLITE_ROW) {
-		const void *data = sqlite3_column_blob(query, 0);
-
-		progress_report("reading the profile", 0, 0);
-		if (store_decode_block(data, sqlite3_column_bytes(query, 0), records, NULL))
-			return false;
-	}
-	return code == SQLITE_DONE;
+	if (!row || rank_number_of(row) == NO_RANK || row->world_size <= OVERVIEW_MAX_WORLD_SIZE)
+		return NULL;
+	return keyed_get(
+		candidates,
+		&(struct candidate){ .job = row->job, .world = row->world, .rank = row->rank });
 }
 
-int node_rows_read(struct node_rows *rows, sqlite3 *db, const char *path, struct profile *profile,
-		   struct error *err)
+/* Of large worlds, follows the node's largest rank and those that were killed for memory. */
+static void skip_memory(struct node_rows *rows)
 {
+	g_autoptr(keyed_set) candidates = keyed_new(struct candidate, peak_bytes);
+	struct candidate *largest = NULL;
+
+	for_each_row (const struct process_memory_row, row, rows->process_memory) {
+		struct candidate *own =
+			candidate_of(candidates, row_find(rows->processes, row->process));
+
+		if (!own)
+			continue;
+		add_to(&own->peak_bytes, amount(row->peak_rss_bytes));
+		own->is_followed |= row->was_oom_killed > 0;
+		largest = !largest || own->peak_bytes > largest->peak_bytes ? own : largest;
+	}
+	if (largest)
+		largest->is_followed = true;
+	for (guint i = 0; i < rows->processes->len; i++) {
+		const struct candidate *own = candidate_of(
+			candidates, &g_array_index(rows->processes, struct process_row, i));
+
+		rows->is_memory_skipped[i] = own && !own->is_followed;
+	}
+}
+
+static bool decode_memory_records(struct node_rows *rows, const GArray *blocks)
+{
+	for_each_row (const struct block_row, block, blocks) {
+		gssize process = row_index(rows->processes, block->process);
+
+		if (process != NO_ROW && rows->is_memory_skipped[process])
+			continue;
+		progress_report("reading the profile", 0, 0);
+		if (store_decode_block(block->data.data, block->data.size, rows->memory_records,
+				       NULL))
+			return false;
+	}
+	return true;
+}
+
+int node_rows_read(struct node_rows *rows, const struct store_file *file,
+		   const struct profile *profile, struct error *err)
+{
+	cleanup(store_contents_release) struct store_contents contents = { 0 };
+	int code = store_contents_read(file, profile->texts, &contents, err);
+
+	if (code)
+		return code;
 	for (size_t i = 0; i < G_N_ELEMENTS(sources); i++)
-		if (!(*array_of(rows, &sources[i]) =
-			      store_read_table(db, sources[i].table, profile->texts)))
-			return store_fail_in_table(err, path, sources[i].table);
+		*array_of(rows, &sources[i]) = g_steal_pointer(&contents.tables[sources[i].table]);
 	rows->memory_records = g_array_new(false, false, sizeof(struct record));
-	return read_memory_records(db, rows->memory_records)
+	rows->is_memory_skipped = g_new0(bool, rows->processes->len + 1);
+	if (profile->may_skip_memory)
+		skip_memory(rows);
+	return decode_memory_records(rows, contents.tables[TABLE_BLOCKS])
 		       ? 0
-		       : store_fail_in_table(err, path, TABLE_BLOCKS);
+		       : store_fail_in_table(err, file->path, TABLE_BLOCKS);
 }
 
 void node_rows_release(struct node_rows *rows)
@@ -75,4 +120,5 @@ void node_rows_release(struct node_rows *rows)
 	for (size_t i = 0; i < G_N_ELEMENTS(sources); i++)
 		g_clear_pointer(array_of(rows, &sources[i]), g_array_unref);
 	g_clear_pointer(&rows->memory_records, g_array_unref);
+	g_clear_pointer(&rows->is_memory_skipped, g_free);
 }

@@ -6,18 +6,12 @@
 #include "analyze/job.h"
 #include "store/table_reader.h"
 
-struct world_entry {
-	const struct job *job;
-	const char *name;
-	const char *label;
-};
-
 static void release_rank(void *pointer)
 {
 	struct rank *rank = pointer;
 
 	g_ptr_array_unref(rank->members);
-	g_array_unref(rank->totals);
+	g_free(rank->totals);
 	g_array_unref(rank->memory.uses);
 }
 
@@ -34,6 +28,7 @@ struct profile *profile_new(void)
 		.nodes = g_ptr_array_new(),
 		.devices = g_ptr_array_new(),
 		.users = g_ptr_array_new(),
+		.stored_hosts = g_ptr_array_new(),
 		.jobs = g_ptr_array_new_with_free_func(release_job),
 		.device_shares = keyed_new(struct device_share, busy_ns),
 		.ranks = g_ptr_array_new_with_free_func(release_rank),
@@ -44,6 +39,7 @@ struct profile *profile_new(void)
 		.notes = keyed_new(struct note, nodes),
 		.frames = keyed_new(struct frame, index),
 		.paths = keyed_new(struct path, function),
+		.leaves = keyed_new_sized(sizeof(struct leaf), sizeof(struct leaf)),
 		.rank_index = keyed_new(struct rank, world_size),
 		.job_index = keyed_new(struct job, serial),
 		.world_index = keyed_new(struct world_entry, label),
@@ -60,6 +56,7 @@ void profile_free(struct profile *profile)
 	g_ptr_array_unref(profile->nodes);
 	g_ptr_array_unref(profile->devices);
 	g_ptr_array_unref(profile->users);
+	g_ptr_array_unref(profile->stored_hosts);
 	g_ptr_array_unref(profile->jobs);
 	keyed_free(profile->device_shares);
 	g_ptr_array_unref(profile->ranks);
@@ -70,8 +67,12 @@ void profile_free(struct profile *profile)
 	keyed_free(profile->notes);
 	keyed_free(profile->frames);
 	keyed_free(profile->paths);
+	keyed_free(profile->leaves);
 	keyed_free(profile->rank_index);
 	keyed_free(profile->job_index);
+	for (guint i = 0; i < profile->world_index->entries->len; i++)
+		g_array_unref(
+			((struct world_entry *)profile->world_index->entries->pdata[i])->numbers);
 	keyed_free(profile->world_index);
 	g_hash_table_unref(profile->texts);
 	g_ptr_array_unref(profile->owned);
@@ -128,29 +129,37 @@ struct rank *profile_rank(struct profile *profile, struct job *job, const char *
 
 	if (!rank->members) {
 		rank->members = g_ptr_array_new();
-		rank->totals = g_array_new(false, false, sizeof(struct total));
 		rank->memory.uses = g_array_new(false, false, sizeof(struct memory_use));
 		g_ptr_array_add(profile->ranks, rank);
 	}
 	return rank;
 }
 
-static struct world_entry *world_entry(struct profile *profile, const struct job *job,
+static struct world_entry *world_entry(const struct profile *profile, const struct job *job,
 				       const char *world)
 {
 	return keyed_get(profile->world_index, &(struct world_entry){ .job = job, .name = world });
 }
 
-void profile_add_world(struct profile *profile, struct job *job, const char *world)
+const struct world_entry *profile_world(const struct profile *profile, const struct job *job,
+					const char *world)
 {
-	struct world_entry *entry = world_entry(profile, job, world);
+	return world_entry(profile, job, world);
+}
 
-	if (entry->label)
-		return;
-	entry->label = world ?: job->id ?: profile_text(profile, "unnamed");
-	if (!job->world_count++)
-		job->first_world = world;
-	profile->has_several_worlds = profile->world_index->entries->len > 1;
+void profile_add_to_world(struct profile *profile, struct job *job, const struct process_row *row)
+{
+	struct world_entry *entry = world_entry(profile, job, row->world);
+
+	if (!entry->label) {
+		entry->label = row->world ?: job->id ?: profile_text(profile, "unnamed");
+		entry->numbers = g_array_new(false, false, sizeof(int64_t));
+		if (!job->world_count++)
+			job->first_world = row->world;
+		profile->has_several_worlds = profile->world_index->entries->len > 1;
+	}
+	entry->size = MAX(entry->size, row->world_size);
+	g_array_append_val(entry->numbers, row->rank);
 }
 
 /* Launchers that name a world after a port or a constant give two jobs the same name. */
@@ -239,6 +248,16 @@ static void sum_gpu_time(struct rank *rank)
 	}
 }
 
+static void align_nodes(struct profile *profile)
+{
+	for (guint i = 0; i < profile->nodes->len; i++) {
+		struct node *node = profile->nodes->pdata[i];
+
+		node->lag_ns =
+			time_between(profile->start_ns, node_real_time(node, node->start_ns));
+	}
+}
+
 void profile_finish(struct profile *profile)
 {
 	GPtrArray *frames = profile->frames->entries;
@@ -247,6 +266,7 @@ void profile_finish(struct profile *profile)
 	for (guint i = 0; i < frames->len; i++)
 		((struct frame *)frames->pdata[i])->index = i;
 
+	align_nodes(profile);
 	tell_worlds_apart(profile);
 	g_ptr_array_sort(profile->ranks, compare_ranks);
 	g_ptr_array_sort(profile->device_shares->entries, compare_shares);
@@ -255,7 +275,7 @@ void profile_finish(struct profile *profile)
 
 		rank->application = application_of(rank->members);
 		if (rank->number != NO_RANK)
-			rank->world_label = world_entry(profile, rank->job, rank->world)->label;
+			rank->world_label = profile_world(profile, rank->job, rank->world)->label;
 		sum_gpu_time(rank);
 		profile->ranked_count += rank->number != NO_RANK;
 		add_to(&profile->cpu_ns, rank->cpu_ns);
@@ -264,6 +284,7 @@ void profile_finish(struct profile *profile)
 		profile->has_gpu_work |= rank->has_gpu_work;
 		profile->has_gpu_time |= rank->has_gpu_time;
 		profile->has_memory |= rank->memory.uses->len > 0;
+		profile->has_skipped_memory |= rank->memory.is_skipped;
 		profile->has_heap |= rank->memory.has_heap;
 		profile->has_buffers |= rank_buffer_peak(rank) > 0;
 		profile->has_launches |= rank->has_launches;

@@ -50,6 +50,9 @@ struct node {
 	int64_t start_ns;
 	uint64_t duration_ns;
 	int64_t epoch_ns; /* the real time at which its monotonic clock read 0; may be STORE_NONE */
+	int64_t clock_error_ns; /* a bound on that of its real times; STORE_NONE if not known */
+	uint64_t lag_ns;	/* from the start of the run's first node to its own */
+	const char *peers;	/* all the nodes of its launch, as a host list; may be NULL */
 	bool has_lost_exits;
 	const struct node_row *hardware; /* NULL if it was not recorded */
 	guint device_count;
@@ -77,6 +80,7 @@ struct job {
 	/* Of all its processes, selected or not. Times are real, and 0 if unknown. */
 	guint serial, world_count, head_count;
 	const char *first_world;
+	const char *launcher; /* the name of the first that it ran, or NULL */
 	int64_t start_ns, end_ns;
 	bool has_survivors, has_doubtful_survivors, has_failed_head, has_failed_launch;
 
@@ -150,6 +154,7 @@ struct rank_memory {
 	uint64_t total_rss_bytes; /* an estimate, for all of its processes at once */
 	bool is_peak_earlier;	  /* than the recording */
 	bool has_heap, is_heap_cut, has_losses;
+	bool is_skipped;		 /* an overview did not read its uses */
 	const struct member *oom_victim; /* the first, or NULL */
 	uint64_t limit_bytes;		 /* that it had reached, or 0 */
 };
@@ -164,13 +169,23 @@ struct rank {
 	const char *world_label; /* differs from world to world; NULL without a number */
 	GPtrArray *members;
 	const struct member *application;
-	GArray *totals;
+	struct total *totals;
+	size_t total_count;
 	struct rank_memory memory;
 	uint64_t cpu_ns, mpi_ns, gpu_ns;
 	uint64_t driver_ns; /* the part of gpu_ns that the driver timed */
 	uint64_t wait_ns;   /* that of the thread that waited longest */
 	uint64_t samples, cut_samples, lost_samples;
 	bool has_gpu_work, has_gpu_time, has_device_time, has_driver_time, has_launches;
+};
+
+/* A world, whether it was selected or not. */
+struct world_entry {
+	const struct job *job;
+	const char *name;
+	const char *label;
+	int64_t size;	 /* 0 if unknown */
+	GArray *numbers; /* int64_t: the rank of each of its processes */
 };
 
 struct device {
@@ -228,11 +243,15 @@ struct profile {
 	guint other_runs;	    /* in the same directories */
 	guint unread_stores;
 	bool is_attached;
-	bool is_partial;	 /* a selection left some of its processes out */
-	bool has_several_worlds; /* before selection */
+	bool is_partial;			  /* a selection left some of its processes out */
+	bool has_several_worlds;		  /* before selection */
+	bool has_chosen_ranks;			  /* --ranks was given, to record or to read */
+	bool is_overview;			  /* its CPU totals have no source lines */
+	bool may_skip_memory, has_skipped_memory; /* of most ranks of a very large world */
 
 	GPtrArray *nodes, *devices, *users;
-	GPtrArray *jobs; /* those selected, by id and user */
+	GPtrArray *stored_hosts; /* all that have a store of the run, read or not */
+	GPtrArray *jobs;	 /* those selected, by id and user */
 	guint major_job_count;
 	GPtrArray *ranks;   /* by job, world and number; then the processes without a rank */
 	guint ranked_count; /* how many of those have a number */
@@ -243,7 +262,7 @@ struct profile {
 	struct keyed *device_shares; /* in the order of ranks */
 	GArray *gaps;
 	struct keyed *cuts, *losses, *problems, *notes;
-	struct keyed *frames, *paths, *rank_index, *job_index, *world_index;
+	struct keyed *frames, *paths, *leaves, *rank_index, *job_index, *world_index;
 	GHashTable *texts;
 	GPtrArray *owned;
 };
@@ -267,8 +286,12 @@ const struct path *profile_path(struct profile *profile, const struct path *pare
 struct rank *profile_rank(struct profile *profile, struct job *job, const char *world,
 			  int64_t number);
 
-/* For each world of the run, selected or not. */
-void profile_add_world(struct profile *profile, struct job *job, const char *world);
+/* For each process with a rank, selected or not. */
+void profile_add_to_world(struct profile *profile, struct job *job, const struct process_row *row);
+
+/* Of a rank in the profile. */
+const struct world_entry *profile_world(const struct profile *profile, const struct job *job,
+					const char *world);
 
 /* Once all nodes are in: sorts frames, ranks and jobs, labels them and sums them up. */
 void profile_finish(struct profile *profile);
@@ -350,11 +373,27 @@ static inline uint64_t time_between(int64_t start_ns, int64_t end_ns)
 	return start_ns >= 0 && end_ns > start_ns ? end_ns - start_ns : 0;
 }
 
+/* Since the first node of the run began to record. */
+static inline uint64_t node_run_time(const struct node *node, int64_t monotonic_ns)
+{
+	return node->lag_ns + time_between(node->start_ns, monotonic_ns);
+}
+
+static inline uint64_t rank_work_ns(const struct rank *rank)
+{
+	return rank->cpu_ns - rank->mpi_ns;
+}
+
+static inline uint64_t rank_resident_peak(const struct rank *rank)
+{
+	return MAX(rank->memory.total_rss_bytes, rank->memory.peak_rss_bytes);
+}
+
 #define COMPARE(a, b) (((a) > (b)) - ((a) < (b)))
 
 #define for_each_total(total, rank)                                                 \
-	for (const struct total *total = (const void *)(rank)->totals->data,        \
-				*end_ = total ? total + (rank)->totals->len : NULL; \
+	for (const struct total *total = (rank)->totals,                            \
+				*end_ = total ? total + (rank)->total_count : NULL; \
 	     total != end_; total++)
 
 #define for_each_use(use, rank)                                                           \

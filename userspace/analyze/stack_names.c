@@ -8,7 +8,7 @@
 #define MAX_INLINED_FRAMES 127
 
 struct named_location {
-	struct leaf leaf;
+	const struct leaf *leaf;
 	uint32_t frame_count;
 	struct placed_frame frames[]; /* the function, then what is inlined into it */
 };
@@ -34,11 +34,10 @@ static const struct frame *frame_named(struct profile *profile, const char *name
 	return keyed_get(profile->frames, &key);
 }
 
-static struct named_location *new_location(struct profile *profile, const struct frame *function,
-					   size_t inlined_room)
+static struct named_location *new_location(const struct frame *function, size_t inlined_room)
 {
-	struct named_location *location = profile_allocate(
-		profile, sizeof(*location) + (1 + inlined_room) * sizeof(location->frames[0]));
+	struct named_location *location =
+		g_malloc0(sizeof(*location) + (1 + inlined_room) * sizeof(location->frames[0]));
 
 	location->frames[location->frame_count++] =
 		(struct placed_frame){ function, .file_offset = STORE_NONE };
@@ -100,8 +99,8 @@ static void add_source_line(struct stack_names *names, struct named_location *lo
 
 	struct placed_frame *innermost = &location->frames[location->frame_count - 1];
 
-	innermost->file = location->leaf.file = file ? file->path : NULL;
-	innermost->line = location->leaf.line = MAX(line->line, 0);
+	innermost->file = file ? file->path : NULL;
+	innermost->line = MAX(line->line, 0);
 }
 
 static struct named_location *name_location(struct stack_names *names,
@@ -115,18 +114,21 @@ static struct named_location *name_location(struct stack_names *names,
 	       g_array_index(lines, struct source_line_row, first + count).location == row->id)
 		count++;
 
-	struct named_location *location =
-		new_location(names->profile, function_frame(names, row), count);
+	struct named_location *location = new_location(function_frame(names, row), count);
 	const struct gpu_operation_row *operation = row_find(names->rows->gpu_operations, row->id);
 
 	location->frames[0].file_offset = row->file_offset;
 	for (size_t i = 0; i < count; i++)
 		add_source_line(names, location,
 				&g_array_index(lines, struct source_line_row, first + i));
+
+	const struct placed_frame *innermost = &location->frames[location->frame_count - 1];
+	struct leaf leaf = { .file = innermost->file, .line = innermost->line };
+
 	if (operation)
-		location->leaf.operation =
-			memcpy(profile_allocate(names->profile, sizeof(*operation)), operation,
-			       sizeof(*operation));
+		leaf.operation = memcpy(profile_allocate(names->profile, sizeof(*operation)),
+					operation, sizeof(*operation));
+	location->leaf = keyed_get(names->profile->leaves, &leaf);
 	return location;
 }
 
@@ -165,7 +167,7 @@ static struct named_stack extend(struct profile *profile, struct named_stack sta
 		stack = truncated_root(profile, cut_cause(STACK_TOO_DEEP)->name, location);
 	for (uint32_t i = 0; i < location->frame_count; i++)
 		stack.path = profile_path(profile, stack.path, location->frames[i].frame);
-	stack.leaf = &location->leaf;
+	stack.leaf = location->leaf;
 	return stack;
 }
 
@@ -239,14 +241,18 @@ struct stack_names *stack_names_new(struct profile *profile, const struct node_r
 		.rows = rows,
 		.locations = g_new0(struct named_location *, rows->locations->len),
 		.stacks = g_new0(struct named_stack, rows->stacks->len),
-		.unknown = new_location(profile, frame_named(profile, NULL, NULL, FRAME_NATIVE), 0),
+		.unknown = new_location(frame_named(profile, NULL, NULL, FRAME_NATIVE), 0),
 		.pending = g_array_new(false, false, sizeof(gssize)),
 	};
+	names->unknown->leaf = keyed_get(profile->leaves, &(struct leaf){ 0 });
 	return names;
 }
 
 void stack_names_free(struct stack_names *names)
 {
+	for (guint i = 0; i < names->rows->locations->len; i++)
+		g_free(names->locations[i]);
+	g_free(names->unknown);
 	g_free(names->locations);
 	g_free(names->stacks);
 	g_array_unref(names->pending);

@@ -59,7 +59,7 @@ static void add_readings(struct table *table, const struct device *device)
 		const struct device_reading_row *reading = &device->readings[i];
 
 		table_add(table, DEVICE_CELLS(device),
-			  number_cell(time_between(device->node->start_ns, reading->time_ns)),
+			  number_cell(node_run_time(device->node, reading->time_ns)),
 			  id_cell(load_of(reading)), id_cell(reading->memory_bytes),
 			  id_cell(reading->clock_mhz), id_cell(reading->power_mw));
 	}

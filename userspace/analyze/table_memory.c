@@ -65,8 +65,7 @@ static void add_readings(struct table *table, const struct member *process)
 	for (size_t i = 0; i < process->size_count; i++)
 		table_add(table, id_cell(rank->number), text_cell(process->node->host),
 			  id_cell(process->pid),
-			  number_cell(
-				  time_between(process->node->start_ns, process->sizes[i].time_ns)),
+			  number_cell(node_run_time(process->node, process->sizes[i].time_ns)),
 			  id_cell(process->sizes[i].bytes), text_cell(rank->job->id),
 			  text_cell(rank->world));
 }

@@ -1,5 +1,6 @@
 #include "base/progress.h"
 
+#include <glib.h>
 #include <stdbool.h>
 #include <stdio.h>
 #include <unistd.h>
@@ -19,12 +20,22 @@ void progress_listen(progress_listener *listener)
 
 void progress_report(const char *activity, uint64_t done, uint64_t total)
 {
-	static uint64_t last_ns;
+	static GMutex lock;
+	static uint64_t last_ns, last_measured_ns;
 
-	if (!current_listener || now_ns() - last_ns < REPORT_INTERVAL_NS)
+	if (!current_listener || !g_mutex_trylock(&lock))
 		return;
-	last_ns = now_ns();
-	current_listener(activity, done, total);
+
+	uint64_t time_ns = now_ns();
+
+	/* Work that cannot say how far it is must not drown out work that can. */
+	if (time_ns - last_ns >= REPORT_INTERVAL_NS &&
+	    (total || time_ns - last_measured_ns >= QUIET_START_NS)) {
+		last_ns = time_ns;
+		last_measured_ns = total ? time_ns : last_measured_ns;
+		current_listener(activity, done, total);
+	}
+	g_mutex_unlock(&lock);
 }
 
 void progress_show(const char *activity, uint64_t done, uint64_t total)

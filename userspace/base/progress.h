@@ -8,7 +8,7 @@ typedef void progress_listener(const char *activity, uint64_t done, uint64_t tot
 /* Nobody listens by default. NULL stops listening. */
 void progress_listen(progress_listener *listener);
 
-/* Cheap enough for a loop: the listener hears ten calls a second at most. total may be 0. */
+/* For any thread and any loop: the listener hears ten calls a second at most. total may be 0. */
 void progress_report(const char *activity, uint64_t done, uint64_t total);
 
 /* A listener that keeps one line on standard error, if that is a terminal and the work is long. */

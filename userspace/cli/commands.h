@@ -6,6 +6,7 @@
 int record_command(int argc, char **argv);
 int report_command(int argc, char **argv);
 int export_command(int argc, char **argv);
+int merge_command(int argc, char **argv);
 int daemon_command(int argc, char **argv);
 int top_command(int argc, char **argv);
 int doctor_command(int argc, char **argv);

@@ -16,6 +16,7 @@ static const struct command {
 	{ "report", "print the summary or a table of a recording", report_command },
 	{ "export", "write a recording as a flame graph, as folded stacks or for pprof",
 	  export_command },
+	{ "merge", "put the stores of many nodes into one file", merge_command },
 	{ "top", "watch the jobs and ranks of this node", top_command },
 	{ "daemon", "record the node without end, and keep each job's history", daemon_command },
 	{ "doctor", "say what works on this node, and how to mend the rest", doctor_command },

@@ -30,7 +30,9 @@ static const struct table_kind {
 	  memory_readings_table,
 	  NEEDS_MEMORY },
 	{ { "jobs", "each job, with its user, times and state" }, jobs_table, NEEDS_NOTHING },
-	{ { "nodes", "each node's CPU, memory and GPUs" }, nodes_table, NEEDS_NOTHING },
+	{ { "nodes", "each node's CPU, memory, GPUs, state and clock" },
+	  nodes_table,
+	  NEEDS_NOTHING },
 	{ { "devices", "each GPU's load, memory, clock and power" }, devices_table, NEEDS_DEVICES },
 	{ { "device_readings", "the same, over time" }, device_readings_table, NEEDS_DEVICES },
 	{ { "device_shares", "each rank's time and memory on each GPU" },
@@ -88,6 +90,18 @@ static bool choose_report(struct report *report, const char *table, const char *
 	return false;
 }
 
+static void remark_on_clocks(const struct profile *profile)
+{
+	guint unknown = 0;
+
+	for (guint i = 0; i < profile->nodes->len; i++)
+		unknown += ((const struct node *)profile->nodes->pdata[i])->clock_error_ns < 0;
+	if (unknown && profile->nodes->len > 1)
+		complain("the clocks of %u of the %u nodes were not synchronised, so their times "
+			 "may be off by any amount: see --table nodes",
+			 unknown, profile->nodes->len);
+}
+
 int report_command(int argc, char **argv)
 {
 	const char *table = NULL, *format = formats[0].choice.name;
@@ -100,6 +114,7 @@ int report_command(int argc, char **argv)
 		return status;
 	if (!choose_report(&report, table, format))
 		return EXIT_USAGE;
+	reading.selection.is_overview = !report.table;
 
 	g_autoptr(owned_profile) profile = reading_load(&reading);
 
@@ -107,6 +122,9 @@ int report_command(int argc, char **argv)
 		return EXIT_FAILURE;
 	if (report.table)
 		reading_remark(profile, report.table->need);
+	if (report.table && (report.table->make == memory_readings_table ||
+			     report.table->make == device_readings_table))
+		remark_on_clocks(profile);
 	report.profile = profile;
 	return reading_write(&reading, write_report, &report);
 }

@@ -25,7 +25,7 @@ static const char shared_help[] =
 	"  --since TIME       only from then on: 03:00, '2026-12-24 03:00', '2h ago', ISO 8601\n"
 	"  --until TIME       only until then\n"
 	"\n"
-	"DIR is a directory that 'rankflame record' wrote, or one store in it. Several are read\n"
+	"DIR is a directory that record or merge wrote, or one file in it. Several are read\n"
 	"together, as when each node recorded to a disk of its own. Without a DIR, --job, --user,\n"
 	"--since and --until read the daemon's history: the spool and this node's daemon, as "
 	"named\n"
@@ -142,7 +142,10 @@ void reading_remark(const struct profile *profile, enum need need)
 {
 	g_autofree char *others = summary_other_runs(profile);
 	g_autofree char *span = headline_span(profile);
+	g_autofree char *nodes = summary_absent_nodes(profile);
 
+	if (nodes)
+		complain("%s", nodes);
 	if (span)
 		complain("%s", span);
 	if (others)

@@ -103,9 +103,11 @@ int client_ask_history(const char *path, const struct excerpt_order *order, stru
 		    !wire_read(call.fd, call.buffer))
 			return fail_unanswered(err);
 
-	struct store_file file = { g_strdup("the daemon's answer"), g_strdup(host),
-				   store_run_id(MAX(start_ns, 0), RUN_PART),
-				   g_string_free_to_bytes(g_steal_pointer(&call.buffer)) };
+	struct store_file file = { .path = g_strdup("the daemon's answer"),
+				   .host = g_strdup(host),
+				   .run = store_run_id(MAX(start_ns, 0), RUN_PART),
+				   .content =
+					   g_string_free_to_bytes(g_steal_pointer(&call.buffer)) };
 
 	*excerpt = (struct excerpt){ .file = g_memdup2(&file, sizeof(file)), .start_ns = start_ns };
 	return 0;

@@ -295,9 +295,11 @@ static int hand_over(struct draft *draft, const char *host, struct excerpt *exce
 			"the history cannot be put together (%s): choose a job, or a shorter span",
 			sqlite3_errstr(draft->result ?: SQLITE_NOMEM));
 
-	struct store_file file = { g_strconcat("the history of ", host, NULL), g_strdup(host),
-				   g_strdup(draft->run.id),
-				   g_bytes_new_with_free_func(data, size, sqlite3_free, data) };
+	struct store_file file = { .path = g_strconcat("the history of ", host, NULL),
+				   .host = g_strdup(host),
+				   .run = g_strdup(draft->run.id),
+				   .content = g_bytes_new_with_free_func(data, size, sqlite3_free,
+									 data) };
 
 	*excerpt = (struct excerpt){ g_memdup2(&file, sizeof(file)), draft->run.start_ns,
 				     draft->run.end_ns };

@@ -121,7 +121,8 @@ bool result_files_have_graph(const struct profile *profile, const struct rank *r
 	if (measure == MEASURE_GPU)
 		return rank ? rank->has_gpu_time : profile->has_gpu_time;
 	if (measure == MEASURE_PEAK)
-		return rank ? rank->memory.peak_bytes[POOL_REQUESTED] > 0 : profile->has_memory;
+		return rank ? rank->memory.peak_bytes[POOL_REQUESTED] > 0
+			    : profile->has_memory && !profile->has_skipped_memory;
 	/* Where the device timed the kernels, the graph of that time shows the same stacks. */
 	if (measure == MEASURE_LAUNCHES)
 		return rank ? rank->has_launches && !rank->has_device_time
@@ -176,32 +177,36 @@ static int write_rank(const struct folder *parent, const struct profile *profile
 	return folder_enter(&folder, parent, name, err) ?: write_files(&folder, profile, rank, err);
 }
 
-static int write_ranks(const struct folder *top, const struct profile *profile, struct error *err)
+static int write_ranks(const struct folder *top, const struct profile *profile, GHashTable *chosen,
+		       struct error *err)
 {
 	cleanup(folder_close) struct folder ranks = { .fd = -1 };
 	cleanup(folder_close) struct folder world = { .fd = -1 };
 	g_autoptr(GHashTable) taken = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
+	const struct rank *last = NULL;
 	int code = folder_enter(&ranks, top, RANKS_FOLDER, err);
 
 	for (guint i = 0; i < profile->ranked_count && !code; i++) {
 		const struct rank *rank = profile_rank_at(profile, i);
-		bool starts_world = i == 0 || !in_same_world(profile_rank_at(profile, i - 1), rank);
 
+		if (!g_hash_table_contains(chosen, rank))
+			continue;
 		progress_report("drawing each rank", i, profile->ranked_count);
-		if (profile->has_several_worlds && starts_world)
+		if (profile->has_several_worlds && !(last && in_same_world(last, rank)))
 			code = folder_enter(&world, &ranks, name_world(taken, rank), err);
 		if (!code)
 			code = write_rank(profile->has_several_worlds ? &world : &ranks, profile,
 					  rank, err);
+		last = rank;
 	}
 	return code;
 }
 
 int result_files_write(int dir_fd, const char *directory, const struct profile *profile,
-		       struct error *err)
+		       GHashTable *chosen, struct error *err)
 {
 	const struct folder top = { dir_fd, (char *)directory };
 	int code = write_files(&top, profile, NULL, err);
 
-	return code || !profile->ranked_count ? code : write_ranks(&top, profile, err);
+	return code || !profile->ranked_count ? code : write_ranks(&top, profile, chosen, err);
 }

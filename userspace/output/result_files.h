@@ -16,6 +16,6 @@ bool result_files_have_graph(const struct profile *profile, const struct rank *r
 /* Removes those of an earlier run, known by name and content, and the folders that this empties. */
 void result_files_remove(int dir_fd);
 
-/* directory is the path of dir_fd, for err. */
+/* directory is the path of dir_fd, for err. chosen is the set of ranks that get a folder. */
 int result_files_write(int dir_fd, const char *directory, const struct profile *profile,
-		       struct error *err);
+		       GHashTable *chosen, struct error *err);

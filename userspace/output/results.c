@@ -4,12 +4,15 @@
 #include <fcntl.h>
 
 #include "analyze/load.h"
+#include "analyze/notable_ranks.h"
 #include "base/cleanup.h"
 #include "base/progress.h"
 #include "base/text.h"
 #include "output/file.h"
+#include "output/layout.h"
 #include "output/result_files.h"
 #include "output/summary.h"
+#include "output/units.h"
 
 static struct profile *load_run(const char *directory, const char *run, FILE *summary, int *code,
 				struct error *err)
@@ -18,7 +21,8 @@ static struct profile *load_run(const char *directory, const char *run, FILE *su
 	g_autoptr(GPtrArray) warnings = g_ptr_array_new_with_free_func(g_free);
 	struct profile *profile = NULL;
 
-	*code = profile_load(paths, &(struct selection){ .run = run }, warnings, &profile, err);
+	*code = profile_load(paths, &(struct selection){ .run = run, .is_overview = true },
+			     warnings, &profile, err);
 	progress_clear();
 	for (guint i = 0; i < warnings->len; i++) {
 		g_autofree char *warning = text_printable(warnings->pdata[i]);
@@ -28,7 +32,20 @@ static struct profile *load_run(const char *directory, const char *run, FILE *su
 	return profile;
 }
 
-static void write_invitation(const char *directory, const struct profile *profile, FILE *summary)
+static void write_way_to_rest(const char *directory, const struct profile *profile, guint chosen,
+			      FILE *summary)
+{
+	print_paragraph(summary, 0,
+			"Only %u of the %s ranks have files of their own in ranks/: the slow, the "
+			"outliers and some typical ones. For any other%s:",
+			chosen, format_count(profile->ranked_count).text,
+			profile->has_skipped_memory ? ", and with --metric peak for memory" : "");
+	fprintf(summary, "  rankflame export --format svg --ranks N%s -o rank.svg %s\n",
+		profile->has_several_worlds ? " --world ID" : "", directory);
+}
+
+static void write_invitation(const char *directory, const struct profile *profile, guint chosen,
+			     FILE *summary)
 {
 	static const struct {
 		const char *name;
@@ -46,7 +63,11 @@ static void write_invitation(const char *directory, const struct profile *profil
 		if (result_files_have_graph(profile, NULL, others[i].measure))
 			fprintf(summary, " and %s", path);
 	}
-	fputs(profile->ranked_count ? " (each rank has its own in ranks/)\n" : "\n", summary);
+	fputs(chosen && chosen == profile->ranked_count ? " (each rank has its own in ranks/)\n"
+							: "\n",
+	      summary);
+	if (chosen < profile->ranked_count)
+		write_way_to_rest(shown, profile, chosen, summary);
 	fflush(summary);
 }
 
@@ -67,9 +88,12 @@ int results_write(const char *directory, const char *run, FILE *summary, struct 
 	result_files_remove(dir_fd);
 	if (!profile)
 		return code;
-	code = result_files_write(dir_fd, directory, profile, err);
+
+	g_autoptr(GHashTable) chosen = notable_ranks_of(profile);
+
+	code = result_files_write(dir_fd, directory, profile, chosen, err);
 	progress_clear();
 	if (!code)
-		write_invitation(directory, profile, summary);
+		write_invitation(directory, profile, g_hash_table_size(chosen), summary);
 	return code;
 }

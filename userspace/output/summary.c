@@ -86,8 +86,10 @@ void summary_write(const struct profile *profile, FILE *out)
 		summary_write_verdicts(profile, verdicts, out);
 	else
 		write_no_samples(profile, out);
-	if (!has_several_jobs(profile))
+	if (!has_several_jobs(profile)) {
+		summary_write_groups(profile, out);
 		summary_write_ranks(profile, verdicts, out);
+	}
 	summary_write_idle_ranks(profile, out);
 	summary_write_functions(profile, out);
 	summary_write_gpu(profile, out);

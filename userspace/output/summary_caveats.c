@@ -157,8 +157,9 @@ static char *span_of_gap(const struct profile *profile, const struct gap *gap)
 	if (profile->is_history && !gap->is_open)
 		return moment_format_span(began_ns + (int64_t)MIN(gap->start_ns, room_ns),
 					  began_ns + (int64_t)MIN(gap->end_ns, room_ns));
-	return g_strdup_printf("%s to %s", format_time(gap->start_ns).text,
-			       gap->is_open ? "the end" : format_time(gap->end_ns).text);
+	return g_strdup_printf("%s to %s", format_time(gap->node->lag_ns + gap->start_ns).text,
+			       gap->is_open ? "the end"
+					    : format_time(gap->node->lag_ns + gap->end_ns).text);
 }
 
 static void add_gaps(GPtrArray *caveats, const struct profile *profile)
@@ -191,6 +192,14 @@ static void add_notes(GPtrArray *caveats, const struct profile *profile)
 		add(caveats, "%s", ((const struct note *)profile->notes->entries->pdata[i])->text);
 }
 
+static void add_absent_nodes(GPtrArray *caveats, const struct profile *profile)
+{
+	g_autofree char *nodes = summary_absent_nodes(profile);
+
+	if (nodes)
+		add(caveats, "%s.", nodes);
+}
+
 static void add_stores(GPtrArray *caveats, const struct profile *profile)
 {
 	g_autofree char *others = summary_other_runs(profile);
@@ -208,6 +217,8 @@ static const struct kind {
 	guint limit;
 	const char *plural;
 } kinds[] = {
+	{ add_absent_nodes, 1, "lists of nodes" },
+	{ summary_add_absent_ranks, MAX_OF_A_KIND, "launches with ranks out of sight" },
 	{ add_interruptions, MAX_OF_A_KIND, "interruptions" },
 	{ add_losses, LOSS_COUNT, "kinds of loss" },
 	{ add_cuts, STACK_END_COUNT, "causes of truncation" },

@@ -108,19 +108,16 @@ void summary_write_kills(const struct profile *profile, FILE *out)
 			format_count(count - MAX_KILLS).text);
 }
 
-static uint64_t size_of(const struct rank *rank)
-{
-	return MAX(rank->memory.total_rss_bytes, rank->memory.peak_rss_bytes);
-}
-
 static const struct rank *largest_rank(const struct profile *profile)
 {
 	const struct rank *largest = NULL;
 
 	for (guint i = 0; i < (profile->ranked_count ?: profile->ranks->len); i++)
-		if (!largest || size_of(profile_rank_at(profile, i)) > size_of(largest))
+		if (!largest ||
+		    rank_resident_peak(profile_rank_at(profile, i)) > rank_resident_peak(largest))
 			largest = profile_rank_at(profile, i);
-	return largest && largest->memory.uses->len ? largest : NULL;
+	return largest && (largest->memory.uses->len || largest->memory.is_skipped) ? largest
+										    : NULL;
 }
 
 static void explain_gap(GString *text, const struct profile *profile, const struct rank *rank)
@@ -210,8 +207,12 @@ void summary_write_memory(const struct profile *profile, FILE *out)
 		return;
 	write_peak(profile, rank, out);
 	if (!rank->memory.oom_victim &&
-	    MAX(MAX(size_of(rank), rank_buffer_peak(rank)),
+	    MAX(MAX(rank_resident_peak(rank), rank_buffer_peak(rank)),
 		rank->memory.peak_bytes[POOL_REQUESTED]) >= MIN_BYTES_TO_LIST)
 		write_sites(rank, false, out);
 	write_growth(profile, out);
+	if (profile->has_skipped_memory)
+		print_paragraph(out, 0,
+				"With so many ranks, sites and growth were read only for each "
+				"node's largest. For others, add --ranks.");
 }

@@ -9,6 +9,7 @@
 #define SMALL_LOG_SIZE (1 << 20)
 #define SMALL_PAGE_SIZE 1024
 #define LARGE_PAGE_SIZE 8192
+#define MAX_VALUE_SIZE (64 << 20)
 
 static int execute(sqlite3 *db, const char *sql)
 {
@@ -121,4 +122,40 @@ int database_disk_error(sqlite3 *db)
 	if (number <= 0 && db)
 		sqlite3_file_control(db, "main", SQLITE_FCNTL_LAST_ERRNO, &number);
 	return number > 0 ? -number : -EIO;
+}
+
+int database_distrust(sqlite3 *db)
+{
+	sqlite3_db_config(db, SQLITE_DBCONFIG_DEFENSIVE, 1, NULL);
+	sqlite3_db_config(db, SQLITE_DBCONFIG_TRUSTED_SCHEMA, 0, NULL);
+	sqlite3_db_config(db, SQLITE_DBCONFIG_ENABLE_VIEW, 0, NULL);
+	sqlite3_db_config(db, SQLITE_DBCONFIG_ENABLE_TRIGGER, 0, NULL);
+	sqlite3_drop_modules(db, NULL);
+	sqlite3_limit(db, SQLITE_LIMIT_LENGTH, MAX_VALUE_SIZE);
+	return sqlite3_exec(db,
+			    "PRAGMA cell_size_check = ON; PRAGMA ignore_check_constraints = ON;"
+			    "PRAGMA temp_store = MEMORY",
+			    NULL, NULL, NULL);
+}
+
+int database_open_immutable(const char *path, sqlite3 **db)
+{
+	g_autofree char *escaped = g_uri_escape_string(path, NULL, false);
+	g_autofree char *uri =
+		g_strdup_printf("file:%s%s?immutable=1", *path == '/' ? "" : "./", escaped);
+
+	return sqlite3_open_v2(uri, db,
+			       SQLITE_OPEN_READONLY | SQLITE_OPEN_URI | SQLITE_OPEN_NOMUTEX, NULL);
+}
+
+int database_open_new(const char *path, sqlite3 **db)
+{
+	/* Absolute, so that no name is taken for a URI. No locks: Lustre and NFS may have none. */
+	g_autofree char *absolute = realpath(path, NULL);
+
+	if (!absolute)
+		return -errno;
+	if (sqlite3_open_v2(absolute, db, SQLITE_OPEN_READWRITE | SQLITE_OPEN_NOMUTEX, "unix-none"))
+		return database_disk_error(*db);
+	return 0;
 }

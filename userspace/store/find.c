@@ -5,6 +5,7 @@
 #include <sys/stat.h>
 
 #include "store/database.h"
+#include "store/merged.h"
 #include "store/paths.h"
 #include "store/reader.h"
 
@@ -19,15 +20,26 @@ void store_file_free(void *file)
 	g_free(freed->path);
 	g_free(freed->host);
 	g_free(freed->run);
+	g_free(freed->merged_path);
 	g_bytes_unref(freed->content);
 	g_free(freed);
+}
+
+const char *store_run_of(const struct store_file *file)
+{
+	return store_is_history(file->run) ? HISTORY_RUN : file->run;
 }
 
 static void add_file(GPtrArray *files, const char *path, const char *host, const char *run)
 {
 	struct store_file *file = g_new(struct store_file, 1);
+	struct stat status;
 
-	*file = (struct store_file){ g_strdup(path), g_strdup(host), g_strdup(run), NULL };
+	*file = (struct store_file){ .path = g_strdup(path),
+				     .host = g_strdup(host),
+				     .run = g_strdup(run),
+				     .is_log = !g_str_has_suffix(path, STORE_SEALED_SUFFIX),
+				     .size = stat(path, &status) ? 0 : status.st_size };
 	g_ptr_array_add(files, file);
 }
 
@@ -101,7 +113,11 @@ static int add_directory(GPtrArray *files, const char *directory, struct error *
 		return fail_to_read(err, -errno, directory);
 	for (const struct dirent *entry; (entry = readdir(entries));) {
 		g_autofree char *path = g_build_filename(directory, entry->d_name, NULL);
+		int code =
+			g_str_has_suffix(path, MERGED_SUFFIX) ? merged_list(path, files, err) : 0;
 
+		if (code)
+			return code;
 		if (!is_superseded(path))
 			add_if_named_as_store(files, path);
 	}
@@ -123,5 +139,7 @@ int store_find(const char *path, GPtrArray *files, struct error *err)
 	if (S_ISDIR(file.st_mode))
 		return add_directory(files, g_file_test(data, G_FILE_TEST_IS_DIR) ? data : path,
 				     err);
-	return add_if_named_as_store(files, path) ? 0 : add_renamed(files, path, err);
+	if (add_if_named_as_store(files, path))
+		return 0;
+	return merged_is_at(path) ? merged_list(path, files, err) : add_renamed(files, path, err);
 }

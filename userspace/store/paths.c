@@ -1,9 +1,11 @@
 #include "store/paths.h"
 
 #include <errno.h>
+#include <fcntl.h>
 #include <glib.h>
 #include <stdio.h>
 #include <string.h>
+#include <unistd.h>
 
 #include "base/clock.h"
 
@@ -118,4 +120,25 @@ const char *store_cure_for(int code)
 	default:
 		return "record to another file system with -o";
 	}
+}
+
+static int rename_without_replacing(const char *from, const char *to)
+{
+	if (!renameat2(AT_FDCWD, from, AT_FDCWD, to, RENAME_NOREPLACE))
+		return 0;
+	if (errno != EINVAL && errno != ENOSYS)
+		return -errno;
+	/* NFS and Lustre lack that flag, and some file systems have no links either. */
+	if (!link(from, to)) {
+		unlink(from);
+		return 0;
+	}
+	if (errno == EEXIST || !access(to, F_OK))
+		return -EEXIST;
+	return rename(from, to) ? -errno : 0;
+}
+
+int store_publish(int fd, const char *temporary, const char *path)
+{
+	return fsync(fd) && errno != EINVAL ? -errno : rename_without_replacing(temporary, path);
 }

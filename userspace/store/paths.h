@@ -30,3 +30,6 @@ bool store_is_history(const char *run);
 
 /* A phrase in the imperative, for a store that could not be written because of -errno. */
 const char *store_cure_for(int code);
+
+/* Syncs the finished file and gives it its name, unless that is taken. Returns a negative errno. */
+int store_publish(int fd, const char *temporary, const char *path);

@@ -7,12 +7,12 @@
 
 #include "base/cleanup.h"
 #include "store/database.h"
+#include "store/merged.h"
 #include "store/paths.h"
 #include "store/replay.h"
 
 #define SQLITE_MAGIC "SQLite format 3" /* 16 bytes, with the final NUL */
 #define MAGIC_SIZE 16
-#define MAX_VALUE_SIZE (64 << 20)
 #define COPY_AGAIN "copy it again from where it was recorded, or record again"
 
 static int fail_to_read(struct error *err, int code, const char *path)
@@ -34,7 +34,7 @@ static int fail_foreign(struct error *err, const char *path)
 		path);
 }
 
-static int check_version(int64_t version, const char *path, struct error *err)
+int store_check_version(int64_t version, const char *path, struct error *err)
 {
 	if (version < 1)
 		return fail_damaged(err, path, "it has no format version");
@@ -44,21 +44,6 @@ static int check_version(int64_t version, const char *path, struct error *err)
 			    "up to %d; upgrade to a newer rankflame",
 			    path, version, STORE_FORMAT_VERSION);
 	return 0;
-}
-
-/* Nothing in the file gets to run: no view, trigger, virtual table or check. */
-static int distrust(sqlite3 *db)
-{
-	sqlite3_db_config(db, SQLITE_DBCONFIG_DEFENSIVE, 1, NULL);
-	sqlite3_db_config(db, SQLITE_DBCONFIG_TRUSTED_SCHEMA, 0, NULL);
-	sqlite3_db_config(db, SQLITE_DBCONFIG_ENABLE_VIEW, 0, NULL);
-	sqlite3_db_config(db, SQLITE_DBCONFIG_ENABLE_TRIGGER, 0, NULL);
-	sqlite3_drop_modules(db, NULL);
-	sqlite3_limit(db, SQLITE_LIMIT_LENGTH, MAX_VALUE_SIZE);
-	return sqlite3_exec(db,
-			    "PRAGMA cell_size_check = ON; PRAGMA ignore_check_constraints = ON;"
-			    "PRAGMA temp_store = MEMORY",
-			    NULL, NULL, NULL);
 }
 
 int64_t store_version(sqlite3 *db)
@@ -108,26 +93,21 @@ static int check_sealed(sqlite3 *db, const char *path, struct error *err)
 {
 	int64_t application, version;
 
-	if (distrust(db) || database_query_integer(db, "PRAGMA application_id", &application) ||
+	if (database_distrust(db) ||
+	    database_query_integer(db, "PRAGMA application_id", &application) ||
 	    database_query_integer(db, "PRAGMA user_version", &version))
 		return fail_damaged(err, path, "it is cut short or malformed");
 	if (application != STORE_APPLICATION_ID)
 		return fail_foreign(err, path);
 
-	int status = check_version(version, path, err);
+	int status = store_check_version(version, path, err);
 
 	return status ? status : check_content(db, version, path, err);
 }
 
 static int open_sealed(const char *path, off_t size, sqlite3 **db, struct error *err)
 {
-	/* Immutable: no lock is taken, and no journal is looked for or made. */
-	g_autofree char *escaped = g_uri_escape_string(path, NULL, false);
-	g_autofree char *uri =
-		g_strdup_printf("file:%s%s?immutable=1", *path == '/' ? "" : "./", escaped);
-
-	if (sqlite3_open_v2(uri, db, SQLITE_OPEN_READONLY | SQLITE_OPEN_URI | SQLITE_OPEN_NOMUTEX,
-			    NULL))
+	if (database_open_immutable(path, db))
 		return fail(err, -EIO, "cannot read %s: %s; " COPY_AGAIN, path,
 			    sqlite3_errmsg(*db));
 
@@ -159,7 +139,7 @@ static int open_log(int fd, const char *path, sqlite3 **db, struct error *err)
 	if (status)
 		return status == -EBADMSG ? fail_damaged(err, path, "its header is cut short")
 					  : fail_to_read(err, status, path);
-	status = check_version(log.version, path, err);
+	status = store_check_version(log.version, path, err);
 	if (status)
 		return status;
 	status = open_private_copy(db) ? -ENOMEM : replay_log(&log, *db, &is_damaged);
@@ -221,6 +201,8 @@ int store_open(const char *path, sqlite3 **db, struct error *err)
 
 int store_open_file(const struct store_file *file, sqlite3 **db, struct error *err)
 {
+	if (file->merged_path)
+		return merged_open_store(file, db, err);
 	if (!file->content)
 		return store_open(file->path, db, err);
 

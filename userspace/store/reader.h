@@ -22,12 +22,22 @@
 struct store_file {
 	char *path, *host, *run;
 	GBytes *content; /* of one that is in memory, which path only describes; else NULL */
+	bool is_log;
+	int64_t size;
+	/* Of one that is in a merged file, which path only describes. */
+	char *merged_path;
+	int64_t entry, digest_pieces;
+	uint32_t checksum;
 };
+
+/* All the daemon's stores are one run. */
+#define HISTORY_RUN "history"
+const char *store_run_of(const struct store_file *file);
 
 /*
  * Adds the stores at path to files, an array of struct store_file that frees them with
- * store_file_free(). path is a recording's directory, its data directory or one store. A log is
- * left out if its sealed form is there. Finding none is an error.
+ * store_file_free(). path is a recording's directory, its data directory, one store or a merged
+ * file. A log is left out if its sealed form is there. Finding none is an error.
  */
 int store_find(const char *path, GPtrArray *files, struct error *err);
 void store_file_free(void *file);
@@ -40,6 +50,8 @@ int store_open_file(const struct store_file *file, sqlite3 **db, struct error *e
 
 /* Of an open store. */
 int64_t store_version(sqlite3 *db);
+
+int store_check_version(int64_t version, const char *path, struct error *err);
 
 /* Appends the struct records in one row of blocks. */
 int store_decode_block(const void *data, size_t size, GArray *records, struct error *err);

@@ -133,6 +133,8 @@ struct note_row {
 };
 
 #define ANY_USER (-1)
+/* How a note begins by which readers know that ranks were left out on purpose. */
+#define NOTE_OF_CHOSEN_RANKS "It was recorded with --ranks"
 
 /* Table node: one row. */
 struct node_row {

@@ -13,32 +13,9 @@
 
 static int fill(const char *path, struct log_reader *log, bool *is_damaged)
 {
-	/* Absolute, so that no name is taken for a URI. No locks: Lustre and NFS may have none. */
-	g_autofree char *absolute = realpath(path, NULL);
 	g_autoptr(sqlite3) db = NULL;
 
-	if (!absolute)
-		return -errno;
-	if (sqlite3_open_v2(absolute, &db, SQLITE_OPEN_READWRITE | SQLITE_OPEN_NOMUTEX,
-			    "unix-none"))
-		return database_disk_error(db);
-	return replay_log(log, db, is_damaged);
-}
-
-static int rename_without_replacing(const char *from, const char *to)
-{
-	if (!renameat2(AT_FDCWD, from, AT_FDCWD, to, RENAME_NOREPLACE))
-		return 0;
-	if (errno != EINVAL && errno != ENOSYS)
-		return -errno;
-	/* NFS and Lustre lack that flag, and some file systems have no links either. */
-	if (!link(from, to)) {
-		unlink(from);
-		return 0;
-	}
-	if (errno == EEXIST || !access(to, F_OK))
-		return -EEXIST;
-	return rename(from, to) ? -errno : 0;
+	return database_open_new(path, &db) ?: replay_log(log, db, is_damaged);
 }
 
 static int seal_into(const char *path, struct log_reader *log, bool *is_damaged)
@@ -49,12 +26,8 @@ static int seal_into(const char *path, struct log_reader *log, bool *is_damaged)
 	if (fd < 0)
 		return -errno;
 
-	int status = fill(temporary, log, is_damaged);
+	int status = fill(temporary, log, is_damaged) ?: store_publish(fd, temporary, path);
 
-	if (!status && fsync(fd) && errno != EINVAL)
-		status = -errno;
-	if (!status)
-		status = rename_without_replacing(temporary, path);
 	if (status)
 		unlink(temporary);
 	return status;

@@ -14,11 +14,8 @@ GHashTable *texts_new(void)
 	return g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
 }
 
-const char *texts_keep(GHashTable *texts, const char *raw)
+static const char *keep_text(GHashTable *texts, const char *raw)
 {
-	if (!raw)
-		return NULL;
-
 	/* A printable text is its own printable form, so most need no conversion to be found. */
 	const char *kept = g_hash_table_lookup(texts, raw);
 
@@ -32,6 +29,20 @@ const char *texts_keep(GHashTable *texts, const char *raw)
 		return kept;
 	g_hash_table_add(texts, printable);
 	return g_steal_pointer(&printable);
+}
+
+const char *texts_keep(GHashTable *texts, const char *raw)
+{
+	static GMutex lock;
+
+	if (!raw)
+		return NULL;
+	g_mutex_lock(&lock);
+
+	const char *kept = keep_text(texts, raw);
+
+	g_mutex_unlock(&lock);
+	return kept;
 }
 
 static void read_row(sqlite3_stmt *query, enum table_id table, void *row, GHashTable *texts)

@@ -9,7 +9,7 @@
 
 /* A set of printable texts (base/text.h), in which equal texts are equal pointers. */
 GHashTable *texts_new(void);
-/* NULL stays NULL. */
+/* NULL stays NULL. Threads may share texts. */
 const char *texts_keep(GHashTable *texts, const char *raw);
 
 /* Sorted by key. A NULL number is STORE_NONE, ids too. NULL if the table cannot be read. */

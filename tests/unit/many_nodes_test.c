@@ -2,11 +2,11 @@
 #include <stdio.h>
 #include <string.h>
 
-#include "analyze/node_rows.h"
 #include "analyze/notable_ranks.h"
 #include "base/clock.h"
 #include "known_store.h"
 #include "output/results.h"
+#include "store/overview.h"
 
 static uint32_t rank_of(struct known_store *store, int64_t rank, int64_t size)
 {
@@ -209,7 +209,7 @@ static void record_leaves_files_for_a_bounded_choice_of_ranks(G_GNUC_UNUSED void
 
 static void a_huge_worlds_summary_says_whose_memory_it_read(G_GNUC_UNUSED void **state)
 {
-	write_large_run(OVERVIEW_MAX_WORLD_SIZE + 1);
+	write_large_run(LARGE_WORLD_ABOVE + 1);
 
 	const char *page = write_results();
 

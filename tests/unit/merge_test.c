@@ -203,9 +203,9 @@ static void damage_to_a_merged_file_gives_no_wrong_figure(G_GNUC_UNUSED void **s
 	const char *expected = known_output("export --format folded a");
 
 	assert_true(g_file_get_contents(path, &original, &size, NULL));
-	known_alter(path, "UPDATE pieces SET data = substr(data, 2) WHERE is_digest");
+	known_alter(path, "UPDATE pieces SET data = substr(data, 2) WHERE kind");
 	assert_string_equal(known_output("export --format folded out"), expected);
-	known_alter(path, "DELETE FROM pieces WHERE NOT is_digest");
+	known_alter(path, "DELETE FROM pieces WHERE NOT kind");
 	assert_complaint("report out", 1, "is damaged; copy it again, or merge its stores again");
 
 	for (long round = 0; round < fuzz_rounds(150); round++) {

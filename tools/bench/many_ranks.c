@@ -8,9 +8,10 @@
 #include <stdio.h>
 #include <stdlib.h>
 
+#include "base/cleanup.h"
 #include "base/clock.h"
-#include "store/contents.h"
 #include "store/database.h"
+#include "store/overview.h"
 #include "store/paths.h"
 #include "store/table_reader.h"
 #include "store/writer.h"
@@ -192,7 +193,14 @@ static void write_node(const struct model *model, const char *directory, int nod
 	check(store_writer_close(store, &log, &err) ?: store_seal(log, &err));
 }
 
-static void place_node(const char *directory, int node)
+static void place_overview(struct store_contents *overview, const char *host, int node)
+{
+	((struct run_row *)overview->tables[TABLE_RUN]->data)->host = host;
+	for_each_row (struct process_row, row, overview->tables[TABLE_PROCESSES])
+		row->rank = row->local_rank + (int64_t)node * RANKS_PER_NODE;
+}
+
+static void place_node(const char *directory, int node, bool is_large, GHashTable *texts)
 {
 	g_autofree char *original = path_of(directory, node % DISTINCT_NODES);
 	g_autofree char *path = path_of(directory, node);
@@ -203,12 +211,17 @@ static void place_node(const char *directory, int node)
 				host, node * RANKS_PER_NODE);
 	g_autofree char *content = NULL;
 	g_autoptr(sqlite3) db = NULL;
+	cleanup(store_contents_release) struct store_contents overview = { 0 };
 	size_t size;
 
+	check(store_contents_skim(&(struct store_file){ .path = original }, texts, &overview,
+				  &err));
+	place_overview(&overview, host, node);
 	if (!g_file_get_contents(original, &content, &size, NULL) ||
 	    !g_file_set_contents_full(path, content, (gssize)size, G_FILE_SET_CONTENTS_NONE, 0666,
 				      NULL) ||
-	    database_open_new(path, &db) || sqlite3_exec(db, sql, NULL, NULL, NULL))
+	    database_open_new(path, &db) || sqlite3_exec(db, sql, NULL, NULL, NULL) ||
+	    (is_large && overview_put(db, &overview)))
 		check(fail(&err, -1, "cannot write %s", path));
 }
 
@@ -225,7 +238,7 @@ int main(int argc, char **argv)
 	for (int node = 0; node < (int)nodes; node++) {
 		if (node < DISTINCT_NODES)
 			write_node(&model, argv[2], node, (int)nodes);
-		place_node(argv[2], node);
+		place_node(argv[2], node, nodes * RANKS_PER_NODE > LARGE_WORLD_ABOVE, texts);
 	}
 	return EXIT_SUCCESS;
 }

@@ -61,9 +61,8 @@ static const char *gpu_ring(const struct total *total)
 
 static const char *waiting_call(const struct total *total)
 {
-	const struct frame *call = total->path->mpi_call;
-
-	return total->metric == METRIC_CPU && call && !is_mpi_start_up(call) ? call->name : NULL;
+	return total->metric == METRIC_CPU && total->path->is_waiting ? total->path->mpi_call->name
+								      : NULL;
 }
 
 static void add_rank(struct keyed *sums, const struct rank *rank, namer *name_of, double factor)

@@ -20,6 +20,8 @@ struct merge {
 	struct device *devices;
 	/* Stands in for whatever the store lacks the row of. */
 	struct thread *orphan;
+	struct thread *last_thread;
+	int64_t last_thread_id;
 	/* The totals of the latest thread, and for an overview 1 + the index of each path's. */
 	GArray *totals;
 	GHashTable *cpu_totals;
@@ -219,7 +221,7 @@ static void count_samples(struct thread *thread, const struct total *total, stru
 		return;
 	process->uses_mpi_or_gpu = true;
 	add_to(&rank->mpi_ns, total->weight);
-	if (!is_mpi_start_up(call))
+	if (total->path->is_waiting)
 		add_to(&thread->wait_ns, total->weight);
 	rank->wait_ns = MAX(rank->wait_ns, thread->wait_ns);
 }
@@ -277,6 +279,18 @@ static void keep_total(struct merge *merge, const struct total *total)
 				    GUINT_TO_POINTER(totals->len));
 }
 
+static struct thread *thread_of(struct merge *merge, int64_t id)
+{
+	if (!merge->last_thread || id != merge->last_thread_id) {
+		gssize index = row_index(merge->rows->threads, id);
+
+		merge->last_thread =
+			index == NO_ROW ? orphan_thread(merge) : &merge->threads[index];
+		merge->last_thread_id = id;
+	}
+	return merge->last_thread;
+}
+
 static void merge_total(struct merge *merge, struct stack_names *names, const struct total_row *row)
 {
 	/* Memory is read from its records, and a later release may record more than this one shows.
@@ -284,8 +298,7 @@ static void merge_total(struct merge *merge, struct stack_names *names, const st
 	if (row->metric < METRIC_CPU || row->metric > METRIC_GPU_QUEUED)
 		return;
 
-	gssize index = row_index(merge->rows->threads, row->thread);
-	struct thread *thread = index == NO_ROW ? orphan_thread(merge) : &merge->threads[index];
+	struct thread *thread = thread_of(merge, row->thread);
 
 	if (!thread->process->rank)
 		return;

@@ -3,7 +3,7 @@
 #include "analyze/job.h"
 #include "base/cleanup.h"
 #include "base/progress.h"
-#include "store/contents.h"
+#include "store/overview.h"
 
 static const struct source {
 	enum table_id table;
@@ -48,7 +48,7 @@ struct candidate {
 
 static struct candidate *candidate_of(struct keyed *candidates, const struct process_row *row)
 {
-	if (!row || rank_number_of(row) == NO_RANK || row->world_size <= OVERVIEW_MAX_WORLD_SIZE)
+	if (!row || rank_number_of(row) == NO_RANK || row->world_size <= LARGE_WORLD_ABOVE)
 		return NULL;
 	return keyed_get(
 		candidates,
@@ -100,7 +100,8 @@ int node_rows_read(struct node_rows *rows, const struct store_file *file,
 		   const struct profile *profile, struct error *err)
 {
 	cleanup(store_contents_release) struct store_contents contents = { 0 };
-	int code = store_contents_read(file, profile->texts, &contents, err);
+	int code = (profile->is_overview ? store_contents_skim : store_contents_read)(
+		file, profile->texts, &contents, err);
 
 	if (code)
 		return code;

@@ -7,9 +7,6 @@
 #include "store/reader.h"
 #include "store/table_reader.h"
 
-/* An overview of a larger world leaves out the memory sites of most ranks. */
-#define OVERVIEW_MAX_WORLD_SIZE 4096
-
 /* Arrays of the store's row structs, sorted by key. A NULL number is STORE_NONE, ids too. */
 struct node_rows {
 	GArray *run, *processes, *threads, *modules, *functions, *locations, *source_files;

@@ -103,6 +103,16 @@ static const struct frame *mpi_call_of(const struct frame *outer, const struct f
 	return outer;
 }
 
+static bool is_mpi_start_up(const struct frame *call)
+{
+	static const char *const prefixes[] = { "MPI_Init", "MPI_Session_init" };
+
+	for (size_t i = 0; i < G_N_ELEMENTS(prefixes); i++)
+		if (!g_ascii_strncasecmp(call->name, prefixes[i], strlen(prefixes[i])))
+			return true;
+	return false;
+}
+
 const struct path *profile_path(struct profile *profile, const struct path *parent,
 				const struct frame *frame)
 {
@@ -113,6 +123,7 @@ const struct path *profile_path(struct profile *profile, const struct path *pare
 		path->depth = parent ? parent->depth + 1 : 1;
 		path->function = parent && frame->kind == FRAME_INLINED ? parent->function : frame;
 		path->mpi_call = mpi_call_of(parent ? parent->mpi_call : NULL, frame);
+		path->is_waiting = path->mpi_call && !is_mpi_start_up(path->mpi_call);
 	}
 	return path;
 }
@@ -190,16 +201,6 @@ static void tell_worlds_apart(struct profile *profile)
 
 		world->label = profile_text(profile, label);
 	}
-}
-
-bool is_mpi_start_up(const struct frame *call)
-{
-	static const char *const prefixes[] = { "MPI_Init", "MPI_Session_init" };
-
-	for (size_t i = 0; i < G_N_ELEMENTS(prefixes); i++)
-		if (!g_ascii_strncasecmp(call->name, prefixes[i], strlen(prefixes[i])))
-			return true;
-	return false;
 }
 
 static int compare_frames(const void *a, const void *b)

@@ -35,6 +35,7 @@ struct path {
 	const struct frame *function; /* the innermost frame that is not inlined */
 	const struct frame *mpi_call; /* the MPI call that it is in, or NULL */
 	uint32_t depth;		      /* 1 for a root */
+	bool is_waiting;	      /* in an MPI call that can wait for another rank's work */
 };
 
 /* What is known of a stack's leaf besides its name. */
@@ -295,9 +296,6 @@ const struct world_entry *profile_world(const struct profile *profile, const str
 
 /* Once all nodes are in: sorts frames, ranks and jobs, labels them and sums them up. */
 void profile_finish(struct profile *profile);
-
-/* Whether time in this MPI call is spent setting MPI up, rather than on another rank's work. */
-bool is_mpi_start_up(const struct frame *call);
 
 /* 0 if unknown. */
 static inline int64_t node_real_time(const struct node *node, int64_t monotonic_ns)

@@ -3,6 +3,7 @@
 #include <inttypes.h>
 #include <string.h>
 
+#include "base/id_map.h"
 #include "store/causes.h"
 
 #define MAX_INLINED_FRAMES 127
@@ -20,6 +21,7 @@ struct stack_names {
 	struct named_stack *stacks;	   /* by row */
 	struct named_location *unknown;
 	GArray *pending;
+	struct id_map named; /* 1 + the row of each stack that was asked for, since ids have gaps */
 };
 
 static const struct frame *frame_named(struct profile *profile, const char *name,
@@ -202,6 +204,11 @@ static void name_stack(struct stack_names *names, gssize index)
 
 struct named_stack stack_names_get(struct stack_names *names, int64_t id)
 {
+	uint32_t known = id_map_find(&names->named, id);
+
+	if (known)
+		return names->stacks[known - 1];
+
 	gssize index = row_index(names->rows->stacks, id);
 	GArray *pending = names->pending;
 
@@ -214,6 +221,7 @@ struct named_stack stack_names_get(struct stack_names *names, int64_t id)
 	for (guint i = pending->len; i > 0; i--)
 		name_stack(names, g_array_index(pending, gssize, i - 1));
 	g_array_set_size(pending, 0);
+	id_map_add(&names->named, id, index + 1);
 	return names->stacks[index];
 }
 
@@ -256,5 +264,6 @@ void stack_names_free(struct stack_names *names)
 	g_free(names->locations);
 	g_free(names->stacks);
 	g_array_unref(names->pending);
+	id_map_release(&names->named);
 	g_free(names);
 }

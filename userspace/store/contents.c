@@ -1,8 +1,10 @@
 #include "store/contents.h"
 
 #include "base/progress.h"
+#include "store/compression.h"
 #include "store/database.h"
 #include "store/merged.h"
+#include "store/overview.h"
 #include "store/table_reader.h"
 
 static void release_block(void *block)
@@ -48,18 +50,17 @@ static GArray *read_memory_blocks(sqlite3 *db)
 	return code == SQLITE_DONE ? g_steal_pointer(&blocks) : NULL;
 }
 
-static int read_tables(const struct store_file *file, GHashTable *texts,
-		       struct store_contents *contents, struct error *err)
+int store_contents_query(sqlite3 *db, const char *path, GHashTable *texts,
+			 struct store_contents *contents, struct error *err)
 {
-	g_autoptr(sqlite3) db = NULL;
-	int code = store_open_file(file, &db, err);
+	int code = 0;
 
 	for (enum table_id table = 0; table < TABLE_COUNT && !code; table++) {
 		contents->tables[table] = table == TABLE_BLOCKS
 						  ? read_memory_blocks(db)
 						  : store_read_table(db, table, texts);
 		if (!contents->tables[table])
-			code = store_fail_in_table(err, file->path, table);
+			code = store_fail_in_table(err, path, table);
 	}
 	return code;
 }
@@ -94,7 +95,28 @@ static int add_row(void *context, enum table_id table, const void *row)
 	return 0;
 }
 
-static bool read_digest(const struct store_file *file, GHashTable *texts,
+/* Its checksum vouches for it, so the rest of the file is neither read nor checked. */
+static bool read_own_overview(const char *path, struct digestion *digestion)
+{
+	g_autoptr(sqlite3) db = NULL;
+	g_autoptr(sqlite3_stmt) query = NULL;
+	size_t size = 0;
+
+	if (database_open_untrusted(path, STORE_APPLICATION_ID, &db) ||
+	    store_check_version(store_version(db), path, NULL) ||
+	    sqlite3_prepare_v2(db, "SELECT data FROM overview", -1, &query, NULL) ||
+	    sqlite3_step(query) != SQLITE_ROW)
+		return false;
+
+	const void *frame = sqlite3_column_blob(query, 0);
+	g_autofree void *batch =
+		frame ? decompress(frame, sqlite3_column_bytes(query, 0), OVERVIEW_MAX_SIZE, &size)
+		      : NULL;
+
+	return batch && !row_batch_decode(batch, size, add_row, digestion);
+}
+
+static bool read_digest(const struct store_file *file, enum piece_kind kind, GHashTable *texts,
 			struct store_contents *contents)
 {
 	struct digestion digestion = { .contents = contents, .texts = texts };
@@ -107,17 +129,32 @@ static bool read_digest(const struct store_file *file, GHashTable *texts,
 		for_each_column (column, table)
 			digestion.has_texts[table] |= column->type == COLUMN_TEXT;
 	}
-	return merged_read_digest(file, add_row, &digestion) &&
-	       contents->tables[TABLE_RUN]->len == 1;
+	if ((file->merged_path ? merged_read_digest(file, kind, add_row, &digestion)
+			       : read_own_overview(file->path, &digestion)) &&
+	    contents->tables[TABLE_RUN]->len == 1)
+		return true;
+	store_contents_release(contents);
+	return false;
 }
 
 int store_contents_read(const struct store_file *file, GHashTable *texts,
 			struct store_contents *contents, struct error *err)
 {
-	if (file->merged_path && read_digest(file, texts, contents))
+	g_autoptr(sqlite3) db = NULL;
+
+	if (file->merged_path && read_digest(file, PIECE_OF_DIGEST, texts, contents))
 		return 0;
-	store_contents_release(contents);
-	return read_tables(file, texts, contents, err);
+	return store_open_file(file, &db, err)
+		       ?: store_contents_query(db, file->path, texts, contents, err);
+}
+
+int store_contents_skim(const struct store_file *file, GHashTable *texts,
+			struct store_contents *contents, struct error *err)
+{
+	if (!file->content && !file->is_log &&
+	    read_digest(file, PIECE_OF_OVERVIEW, texts, contents))
+		return 0;
+	return store_contents_read(file, texts, contents, err);
 }
 
 void store_contents_release(struct store_contents *contents)

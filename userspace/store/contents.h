@@ -12,4 +12,13 @@ struct store_contents {
 /* Threads may share texts. Release the contents even after a failure. */
 int store_contents_read(const struct store_file *file, GHashTable *texts,
 			struct store_contents *contents, struct error *err);
+
+/* Likewise, but of its overview (store/overview.h) if it has a sound one. */
+int store_contents_skim(const struct store_file *file, GHashTable *texts,
+			struct store_contents *contents, struct error *err);
+
+/* Likewise, of an open store. path is for err. */
+int store_contents_query(sqlite3 *db, const char *path, GHashTable *texts,
+			 struct store_contents *contents, struct error *err);
+
 void store_contents_release(struct store_contents *contents);

@@ -159,3 +159,23 @@ int database_open_new(const char *path, sqlite3 **db)
 		return database_disk_error(*db);
 	return 0;
 }
+
+int database_open_untrusted(const char *path, int64_t application, sqlite3 **db)
+{
+	int64_t own;
+
+	/* Opening a pipe would wait for a writer. */
+	if (!g_file_test(path, G_FILE_TEST_IS_REGULAR))
+		return SQLITE_CANTOPEN;
+
+	int result = database_open_immutable(path, db) ?: database_distrust(*db);
+
+	if (!result)
+		result = database_query_integer(*db, "PRAGMA application_id", &own);
+	return result ?: own == application ? SQLITE_OK : SQLITE_NOTADB;
+}
+
+int database_write_error(sqlite3 *db, int result)
+{
+	return result == SQLITE_FULL ? -ENOSPC : database_disk_error(db);
+}

@@ -31,12 +31,17 @@ int database_query_integer(sqlite3 *db, const char *sql, int64_t *value);
 
 /* The negative errno behind SQLITE_IOERR or SQLITE_CANTOPEN. */
 int database_disk_error(sqlite3 *db);
+/* Or behind any result of a write. */
+int database_write_error(sqlite3 *db, int result);
 
 /* Nothing in the file gets to run: no view, trigger, virtual table or check. */
 int database_distrust(sqlite3 *db);
 
 /* No lock is taken, and no journal is looked for or made. */
 int database_open_immutable(const char *path, sqlite3 **db);
+
+/* Both of these, for a regular file with that application id. Its pages are not checked. */
+int database_open_untrusted(const char *path, int64_t application, sqlite3 **db);
 
 /* Opens an empty file of the caller's to be written. Returns a negative errno. */
 int database_open_new(const char *path, sqlite3 **db);

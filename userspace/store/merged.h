@@ -2,8 +2,7 @@
  * merged.h - many stores in one file. docs/many-nodes.md has the format.
  *
  * It is a set of stores, byte for byte, so merging is a union: no grouping or order can matter.
- * Beside a sealed store lies its digest, which is its store_contents in a form that is quick to
- * read.
+ * Beside a sealed store lie its overview and its digest: its store_contents, quick to read.
  */
 #pragma once
 
@@ -18,6 +17,8 @@
 enum piece_kind {
 	PIECE_OF_STORE,
 	PIECE_OF_DIGEST,
+	PIECE_OF_OVERVIEW,
+	PIECE_KIND_COUNT,
 };
 
 /* By its name or, failing that, by its content. */
@@ -30,8 +31,10 @@ int merged_list(const char *path, GPtrArray *files, struct error *err);
 int merged_select_pieces(const struct store_file *file, enum piece_kind kind, sqlite3 **db,
 			 sqlite3_stmt **pieces);
 
-/* False if it has no digest, or a damaged one, of which handler may have seen a part. */
-bool merged_read_digest(const struct store_file *file, row_handler *handler, void *context);
+/* False if it has no digest or overview, or a damaged one, of which handler may have seen a part.
+ */
+bool merged_read_digest(const struct store_file *file, enum piece_kind kind, row_handler *handler,
+			void *context);
 
 /* Opens a private copy of the store under TMPDIR. */
 int merged_open_store(const struct store_file *file, sqlite3 **db, struct error *err);

@@ -14,27 +14,16 @@
 /* A piece of a digest ends with the row that fills it, which can be a long one. */
 #define MAX_PIECE_SIZE (32 * MERGED_PIECE_SIZE)
 
-static bool is_merged(sqlite3 *db)
-{
-	int64_t application;
-
-	return !database_query_integer(db, "PRAGMA application_id", &application) &&
-	       application == MERGED_APPLICATION_ID;
-}
-
-/* Opening a pipe would wait for a writer. */
 static int open_merged(const char *path, sqlite3 **db)
 {
-	if (!g_file_test(path, G_FILE_TEST_IS_REGULAR))
-		return SQLITE_CANTOPEN;
-	return database_open_immutable(path, db) ?: database_distrust(*db);
+	return database_open_untrusted(path, MERGED_APPLICATION_ID, db);
 }
 
 bool merged_is_at(const char *path)
 {
 	g_autoptr(sqlite3) db = NULL;
 
-	return g_str_has_suffix(path, MERGED_SUFFIX) || (!open_merged(path, &db) && is_merged(db));
+	return g_str_has_suffix(path, MERGED_SUFFIX) || !open_merged(path, &db);
 }
 
 int merged_fail_damaged(struct error *err, const char *path)
@@ -72,7 +61,7 @@ int merged_list(const char *path, GPtrArray *files, struct error *err)
 	if (access(path, R_OK))
 		return fail(err, -errno, "cannot read %s: %s; ask its owner for access", path,
 			    strerror(errno));
-	if (open_merged(path, &db) || !is_merged(db))
+	if (open_merged(path, &db))
 		return merged_fail_damaged(err, path);
 	if ((code = store_check_version(store_version(db), path, err)))
 		return code;
@@ -92,7 +81,7 @@ int merged_select_pieces(const struct store_file *file, enum piece_kind kind, sq
 	return open_merged(file->merged_path, db) ?:
 	       sqlite3_prepare_v2(*db,
 				  "SELECT position, data FROM pieces WHERE store = ? AND "
-				  "is_digest = ? ORDER BY position",
+				  "kind = ? ORDER BY position",
 				  -1, pieces, NULL) ?:
 	       sqlite3_bind_int64(*pieces, 1, file->entry) ?:
 							     sqlite3_bind_int(*pieces, 2, kind);
@@ -111,14 +100,16 @@ static void *next_piece(sqlite3_stmt *pieces, size_t *size)
 		     : NULL;
 }
 
-bool merged_read_digest(const struct store_file *file, row_handler *handler, void *context)
+bool merged_read_digest(const struct store_file *file, enum piece_kind kind, row_handler *handler,
+			void *context)
 {
 	g_autoptr(sqlite3) db = NULL;
 	g_autoptr(sqlite3_stmt) pieces = NULL;
+	int64_t count = kind == PIECE_OF_OVERVIEW ? 1 : file->digest_pieces;
 
-	if (file->digest_pieces <= 0 || merged_select_pieces(file, PIECE_OF_DIGEST, &db, &pieces))
+	if (count <= 0 || merged_select_pieces(file, kind, &db, &pieces))
 		return false;
-	for (int64_t i = 0; i < file->digest_pieces; i++) {
+	for (int64_t i = 0; i < count; i++) {
 		size_t size;
 		g_autofree void *piece = next_piece(pieces, &size);
 

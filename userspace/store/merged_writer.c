@@ -11,6 +11,7 @@
 #include "store/contents.h"
 #include "store/database.h"
 #include "store/merged.h"
+#include "store/overview.h"
 #include "store/paths.h"
 #include "store/table_reader.h"
 
@@ -22,8 +23,8 @@ static const char schema[] =
 	"CREATE TABLE stores (id INTEGER PRIMARY KEY, run TEXT, host TEXT, is_log INTEGER,"
 	" size INTEGER, checksum INTEGER, digest_pieces INTEGER,"
 	" UNIQUE (run, host, is_log, size, checksum));"
-	"CREATE TABLE pieces (store INTEGER, is_digest INTEGER, position INTEGER, data BLOB,"
-	" PRIMARY KEY (store, is_digest, position))";
+	"CREATE TABLE pieces (store INTEGER, kind INTEGER, position INTEGER, data BLOB,"
+	" PRIMARY KEY (store, kind, position))";
 
 struct merger {
 	sqlite3 *db;
@@ -31,7 +32,7 @@ struct merger {
 	GPtrArray *warnings;
 	int result; /* SQLite's first failure to write */
 	/* Of the store that is being added. */
-	int64_t id, piece_counts[2];
+	int64_t id, piece_counts[PIECE_KIND_COUNT];
 };
 
 static void execute(struct merger *merger, const char *format, ...)
@@ -127,6 +128,12 @@ static void put_digest(struct merger *merger, const struct store_file *file)
 		}
 	}
 	put_batch(merger, batch);
+	overview_reduce(&contents);
+
+	g_autoptr(GByteArray) overview = overview_encode(&contents);
+
+	if (overview)
+		put_frame(merger, PIECE_OF_OVERVIEW, overview->data, overview->len);
 }
 
 static bool copy_pieces(struct merger *merger, const struct store_file *file, enum piece_kind kind)
@@ -150,9 +157,9 @@ static int add_store(struct merger *merger, struct store_file file, struct error
 	merger->id++;
 	memset(merger->piece_counts, 0, sizeof(merger->piece_counts));
 	if (file.merged_path) {
-		if (!copy_pieces(merger, &file, PIECE_OF_STORE) ||
-		    !copy_pieces(merger, &file, PIECE_OF_DIGEST))
-			return merged_fail_damaged(err, file.merged_path);
+		for (enum piece_kind kind = 0; kind < PIECE_KIND_COUNT; kind++)
+			if (!copy_pieces(merger, &file, kind))
+				return merged_fail_damaged(err, file.merged_path);
 	} else {
 		int code = put_bytes(merger, &file, err);
 
@@ -231,9 +238,7 @@ static int fill(const char *path, const char *data, const GPtrArray *files, GPtr
 		return code;
 	execute(&merger, "COMMIT");
 	if (merger.result)
-		return fail_to_write(
-			err, merger.result == SQLITE_FULL ? -ENOSPC : database_disk_error(db),
-			data);
+		return fail_to_write(err, database_write_error(db, merger.result), data);
 	sum_up(db, data, result);
 	return 0;
 }

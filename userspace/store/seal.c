@@ -6,6 +6,7 @@
 
 #include "base/cleanup.h"
 #include "store/database.h"
+#include "store/overview.h"
 #include "store/paths.h"
 #include "store/reader.h"
 #include "store/replay.h"
@@ -14,8 +15,10 @@
 static int fill(const char *path, struct log_reader *log, bool *is_damaged)
 {
 	g_autoptr(sqlite3) db = NULL;
+	int status = database_open_new(path, &db) ?: replay_log(log, db, is_damaged);
+	int result = status ? SQLITE_OK : overview_add(db);
 
-	return database_open_new(path, &db) ?: replay_log(log, db, is_damaged);
+	return result ? database_write_error(db, result) : status;
 }
 
 static int seal_into(const char *path, struct log_reader *log, bool *is_damaged)

@@ -45,6 +45,12 @@ const char *texts_keep(GHashTable *texts, const char *raw)
 	return kept;
 }
 
+static int64_t integer_of(sqlite3_value *value)
+{
+	return sqlite3_value_type(value) == SQLITE_INTEGER ? sqlite3_value_int64(value)
+							   : STORE_NONE;
+}
+
 static void read_row(sqlite3_stmt *query, enum table_id table, void *row, GHashTable *texts)
 {
 	int index = 0;
@@ -53,10 +59,9 @@ static void read_row(sqlite3_stmt *query, enum table_id table, void *row, GHashT
 		if (column->type == COLUMN_TEXT)
 			*schema_text(column, row) =
 				texts_keep(texts, (const char *)sqlite3_column_text(query, index));
-		else if (sqlite3_column_type(query, index) == SQLITE_INTEGER)
-			*schema_integer(column, row) = sqlite3_column_int64(query, index);
 		else
-			*schema_integer(column, row) = STORE_NONE;
+			*schema_integer(column, row) =
+				integer_of(sqlite3_column_value(query, index));
 		index++;
 	}
 }

@@ -3,12 +3,13 @@
 #include <inttypes.h>
 #include <string.h>
 
+#include "base/id_map.h"
 #include "store/causes.h"
 
 #define MAX_INLINED_FRAMES 127
 
 struct named_location {
-	struct leaf leaf;
+	const struct leaf *leaf;
 	uint32_t frame_count;
 	struct placed_frame frames[]; /* the function, then what is inlined into it */
 };
@@ -20,6 +21,7 @@ struct stack_names {
 	struct named_stack *stacks;	   /* by row */
 	struct named_location *unknown;
 	GArray *pending;
+	struct id_map named; /* 1 + the row of each stack that was asked for, since ids have gaps */
 };
 
 static const struct frame *frame_named(struct profile *profile, const char *name,
@@ -34,11 +36,10 @@ static const struct frame *frame_named(struct profile *profile, const char *name
 	return keyed_get(profile->frames, &key);
 }
 
-static struct named_location *new_location(struct profile *profile, const struct frame *function,
-					   size_t inlined_room)
+static struct named_location *new_location(const struct frame *function, size_t inlined_room)
 {
-	struct named_location *location = profile_allocate(
-		profile, sizeof(*location) + (1 + inlined_room) * sizeof(location->frames[0]));
+	struct named_location *location =
+		g_malloc0(sizeof(*location) + (1 + inlined_room) * sizeof(location->frames[0]));
 
 	location->frames[location->frame_count++] =
 		(struct placed_frame){ function, .file_offset = STORE_NONE };
@@ -100,8 +101,8 @@ static void add_source_line(struct stack_names *names, struct named_location *lo
 
 	struct placed_frame *innermost = &location->frames[location->frame_count - 1];
 
-	innermost->file = location->leaf.file = file ? file->path : NULL;
-	innermost->line = location->leaf.line = MAX(line->line, 0);
+	innermost->file = file ? file->path : NULL;
+	innermost->line = MAX(line->line, 0);
 }
 
 static struct named_location *name_location(struct stack_names *names,
@@ -115,18 +116,21 @@ static struct named_location *name_location(struct stack_names *names,
 	       g_array_index(lines, struct source_line_row, first + count).location == row->id)
 		count++;
 
-	struct named_location *location =
-		new_location(names->profile, function_frame(names, row), count);
+	struct named_location *location = new_location(function_frame(names, row), count);
 	const struct gpu_operation_row *operation = row_find(names->rows->gpu_operations, row->id);
 
 	location->frames[0].file_offset = row->file_offset;
 	for (size_t i = 0; i < count; i++)
 		add_source_line(names, location,
 				&g_array_index(lines, struct source_line_row, first + i));
+
+	const struct placed_frame *innermost = &location->frames[location->frame_count - 1];
+	struct leaf leaf = { .file = innermost->file, .line = innermost->line };
+
 	if (operation)
-		location->leaf.operation =
-			memcpy(profile_allocate(names->profile, sizeof(*operation)), operation,
-			       sizeof(*operation));
+		leaf.operation = memcpy(profile_allocate(names->profile, sizeof(*operation)),
+					operation, sizeof(*operation));
+	location->leaf = keyed_get(names->profile->leaves, &leaf);
 	return location;
 }
 
@@ -165,7 +169,7 @@ static struct named_stack extend(struct profile *profile, struct named_stack sta
 		stack = truncated_root(profile, cut_cause(STACK_TOO_DEEP)->name, location);
 	for (uint32_t i = 0; i < location->frame_count; i++)
 		stack.path = profile_path(profile, stack.path, location->frames[i].frame);
-	stack.leaf = &location->leaf;
+	stack.leaf = location->leaf;
 	return stack;
 }
 
@@ -200,6 +204,11 @@ static void name_stack(struct stack_names *names, gssize index)
 
 struct named_stack stack_names_get(struct stack_names *names, int64_t id)
 {
+	uint32_t known = id_map_find(&names->named, id);
+
+	if (known)
+		return names->stacks[known - 1];
+
 	gssize index = row_index(names->rows->stacks, id);
 	GArray *pending = names->pending;
 
@@ -212,6 +221,7 @@ struct named_stack stack_names_get(struct stack_names *names, int64_t id)
 	for (guint i = pending->len; i > 0; i--)
 		name_stack(names, g_array_index(pending, gssize, i - 1));
 	g_array_set_size(pending, 0);
+	id_map_add(&names->named, id, index + 1);
 	return names->stacks[index];
 }
 
@@ -239,16 +249,21 @@ struct stack_names *stack_names_new(struct profile *profile, const struct node_r
 		.rows = rows,
 		.locations = g_new0(struct named_location *, rows->locations->len),
 		.stacks = g_new0(struct named_stack, rows->stacks->len),
-		.unknown = new_location(profile, frame_named(profile, NULL, NULL, FRAME_NATIVE), 0),
+		.unknown = new_location(frame_named(profile, NULL, NULL, FRAME_NATIVE), 0),
 		.pending = g_array_new(false, false, sizeof(gssize)),
 	};
+	names->unknown->leaf = keyed_get(profile->leaves, &(struct leaf){ 0 });
 	return names;
 }
 
 void stack_names_free(struct stack_names *names)
 {
+	for (guint i = 0; i < names->rows->locations->len; i++)
+		g_free(names->locations[i]);
+	g_free(names->unknown);
 	g_free(names->locations);
 	g_free(names->stacks);
 	g_array_unref(names->pending);
+	id_map_release(&names->named);
 	g_free(names);
 }

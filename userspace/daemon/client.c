@@ -103,8 +103,9 @@ int client_ask_history(const char *path, const struct excerpt_order *order, stru
 		    !wire_read(call.fd, call.buffer))
 			return fail_unanswered(err);
 
-	struct store_file file = { g_strdup("the daemon's answer"), g_strdup(host),
-				   store_run_id(MAX(start_ns, 0), RUN_PART),
+	struct store_file file = { .path = g_strdup("the daemon's answer"),
+				   .host = g_strdup(host),
+				   .run = store_run_id(MAX(start_ns, 0), RUN_PART),
 				   .content =
 					   g_string_free_to_bytes(g_steal_pointer(&call.buffer)) };
 

@@ -14,11 +14,8 @@ GHashTable *texts_new(void)
 	return g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
 }
 
-const char *texts_keep(GHashTable *texts, const char *raw)
+static const char *keep_text(GHashTable *texts, const char *raw)
 {
-	if (!raw)
-		return NULL;
-
 	/* A printable text is its own printable form, so most need no conversion to be found. */
 	const char *kept = g_hash_table_lookup(texts, raw);
 
@@ -34,6 +31,26 @@ const char *texts_keep(GHashTable *texts, const char *raw)
 	return g_steal_pointer(&printable);
 }
 
+const char *texts_keep(GHashTable *texts, const char *raw)
+{
+	static GMutex lock;
+
+	if (!raw)
+		return NULL;
+	g_mutex_lock(&lock);
+
+	const char *kept = keep_text(texts, raw);
+
+	g_mutex_unlock(&lock);
+	return kept;
+}
+
+static int64_t integer_of(sqlite3_value *value)
+{
+	return sqlite3_value_type(value) == SQLITE_INTEGER ? sqlite3_value_int64(value)
+							   : STORE_NONE;
+}
+
 static void read_row(sqlite3_stmt *query, enum table_id table, void *row, GHashTable *texts)
 {
 	int index = 0;
@@ -42,10 +59,9 @@ static void read_row(sqlite3_stmt *query, enum table_id table, void *row, GHashT
 		if (column->type == COLUMN_TEXT)
 			*schema_text(column, row) =
 				texts_keep(texts, (const char *)sqlite3_column_text(query, index));
-		else if (sqlite3_column_type(query, index) == SQLITE_INTEGER)
-			*schema_integer(column, row) = sqlite3_column_int64(query, index);
 		else
-			*schema_integer(column, row) = STORE_NONE;
+			*schema_integer(column, row) =
+				integer_of(sqlite3_column_value(query, index));
 		index++;
 	}
 }

@@ -12,6 +12,7 @@
 	"812 (" name ") " state " 77 812 812 0 -1 " flags " 90 0 0 0 3 1 0 0 20 0 " threads \
 	" 0 4242 5 6 7\n"
 #define SLURM_2 "0::/system.slice/slurmstepd.scope/job_8812/step_0/user/task_3\n"
+#define SLUID_STEP "/system.slice/n1_slurmstepd.scope/s5K1KKYAYG5D00/step_extern"
 
 static void a_name_cannot_pass_for_other_fields(G_GNUC_UNUSED void **state)
 {
@@ -74,6 +75,22 @@ static void only_slurms_cgroups_name_a_job(G_GNUC_UNUSED void **state)
 	}
 }
 
+static void only_a_users_part_of_a_step_is_looked_up_by_sluid(G_GNUC_UNUSED void **state)
+{
+	static const char *const cases[][2] = {
+		{ "1:cpu:/\n0::" SLUID_STEP "/user/task_special\n", SLUID_STEP },
+		{ "0::" SLUID_STEP "/slurm\n", NULL },
+		{ "0::/system.slice/slurmstepd.scope/system\n", NULL },
+		{ SLURM_2, NULL },
+	};
+
+	for (size_t i = 0; i < G_N_ELEMENTS(cases); i++) {
+		g_autofree char *step = description_parse_sluid_step(cases[i][0]);
+
+		assert_int_equal(g_strcmp0(step, cases[i][1]), 0);
+	}
+}
+
 static void damaged_files_give_nothing_that_they_lack(G_GNUC_UNUSED void **state)
 {
 	g_autoptr(GRand) random = g_rand_new_with_seed(1);
@@ -82,8 +99,12 @@ static void damaged_files_give_nothing_that_they_lack(G_GNUC_UNUSED void **state
 		g_autofree char *stat = damaged_text(random, STAT("app", "R", "0", "1"));
 		g_autofree char *cgroups = damaged_text(random, SLURM_2);
 		g_autofree char *job = description_parse_job(cgroups);
+		g_autofree char *newer = damaged_text(random, "0::" SLUID_STEP "/user/task_0\n");
+		g_autofree char *step = description_parse_sluid_step(newer);
 		struct process_state read;
 
+		if (step)
+			assert_true(*step == '/' && strstr(newer, step) && !strchr(step, '\n'));
 		if (process_state_parse(stat, &read))
 			assert_true(read.parent >= 0 && strstr(stat, read.name));
 		if (job)
@@ -99,6 +120,7 @@ int main(void)
 		cmocka_unit_test(zombies_and_kernel_threads_are_told),
 		cmocka_unit_test(this_process_is_described_truly),
 		cmocka_unit_test(only_slurms_cgroups_name_a_job),
+		cmocka_unit_test(only_a_users_part_of_a_step_is_looked_up_by_sluid),
 		cmocka_unit_test(damaged_files_give_nothing_that_they_lack),
 	};
 

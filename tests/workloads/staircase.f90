@@ -23,6 +23,15 @@ contains
   end subroutine
 end module
 
+! Over TCP, MPICH 4.0 often hangs in MPI_Finalize: this call of UCX's waits for peers that have
+! stopped answering. Nothing is in flight by then, so it can be left out.
+function ucp_disconnect_nb() bind(c)
+  use iso_c_binding
+  type(c_ptr) :: ucp_disconnect_nb
+
+  ucp_disconnect_nb = c_null_ptr
+end function
+
 program staircase
   use mpi_f08
   use stairs

@@ -30,6 +30,9 @@ static void print_help(void)
 	       "  --job ID             attach to a batch job's processes on this node\n"
 	       "  --cgroup PATH        attach to the processes in a control group\n"
 	       "  --all                attach to every process of the node\n"
+	       "  --wait               with --job, wait for its processes, and go on until "
+	       "stopped\n"
+	       "  --own                attach to none but your own processes, even under sudo\n"
 	       "  --duration TIME      stop recording after 30s, 5m, 1h30m; the job runs on\n"
 	       "  --ranks LIST         record only these ranks, as in 0,4-7\n"
 	       "  -o, --output DIR     where to leave the profile (rankflame-PID)\n"
@@ -149,6 +152,12 @@ static bool take_option(struct record_options *options, int letter, const char *
 		return take_scope(options, SCOPE_CGROUP, "--cgroup", optarg);
 	case 'L':
 		return take_scope(options, SCOPE_ALL, "--all", NULL);
+	case 'W':
+		options->scope.waits = true;
+		return true;
+	case 'O':
+		options->scope.is_own = true;
+		return true;
 	case 'H':
 		options->heap_interval = options->heap_interval ?: HEAP_DEFAULT_INTERVAL;
 		return true;
@@ -187,6 +196,14 @@ static bool take_command(struct record_options *options, char **command)
 			 "or attach with one of " SCOPE_OPTIONS);
 		return false;
 	}
+	if (options->scope.waits && options->scope.kind != SCOPE_JOB) {
+		complain("--wait waits for a batch job: give --job too, or drop it");
+		return false;
+	}
+	if (options->scope.is_own && *command) {
+		complain("--own is for attaching: drop it, since the command runs as you");
+		return false;
+	}
 	if (options->heap_interval && (!options->has_memory || (*command && !options->has_agent))) {
 		complain("--heap cannot do without what %s leaves out: drop one of the two",
 			 options->has_memory ? "--no-agent" : "--no-memory");
@@ -210,6 +227,8 @@ int record_options_parse(struct record_options *options, int argc, char **argv)
 		{ "job", required_argument, NULL, 'J' },
 		{ "cgroup", required_argument, NULL, 'C' },
 		{ "all", no_argument, NULL, 'L' },
+		{ "wait", no_argument, NULL, 'W' },
+		{ "own", no_argument, NULL, 'O' },
 		{ "sampler", required_argument, NULL, 'S' },
 		{ "heap", no_argument, NULL, 'H' },
 		{ "heap-interval", required_argument, NULL, 'I' },

@@ -69,7 +69,7 @@ static int check_census(const struct census *census, const struct collector_opti
 {
 	g_autofree char *ranks = rank_list_format(census->ranks, RANGES_LISTED_MAX);
 
-	if (!census->followed && options->scope->kind != SCOPE_CGROUP)
+	if (!census->followed && options->scope->kind != SCOPE_CGROUP && !options->scope->waits)
 		return fail(
 			err, -ESRCH,
 			"the job ended while rankflame was attaching to it: start one this short "
@@ -82,7 +82,7 @@ static int check_census(const struct census *census, const struct collector_opti
 
 static bool waits_for_more(const struct session *session, const struct collector_options *options)
 {
-	return options->scope->kind == SCOPE_ALL ||
+	return options->scope->kind == SCOPE_ALL || options->scope->waits ||
 	       (options->scope->kind == SCOPE_CGROUP &&
 		(options->duration_ns || !session->recording->processes->last_process) &&
 		g_file_test(options->scope->cgroup, G_FILE_TEST_IS_DIR));
@@ -101,7 +101,7 @@ static char *greet(const struct census *census, const struct collector_options *
 		g_string_append(text, " (--ranks takes only ranks, and there is none yet)");
 	if (options->duration_ns)
 		g_string_append_printf(text, ", for %s", format_time(options->duration_ns).text);
-	else if (options->scope->kind != SCOPE_ALL)
+	else if (options->scope->kind != SCOPE_ALL && !options->scope->waits)
 		g_string_append(text, ", until the job ends");
 	g_string_append(text, "; Ctrl-C stops the recording");
 	return g_string_free(text, false);

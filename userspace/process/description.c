@@ -10,6 +10,7 @@
 #include "base/clock.h"
 #include "base/text.h"
 #include "events.h"
+#include "process/cgroup.h"
 
 #define PF_KTHREAD 0x00200000
 #define PROGRAM_NAME_BYTES 15
@@ -137,17 +138,57 @@ bool description_read_owner(pid_t pid, struct identity *owner)
 	return true;
 }
 
-char *description_parse_job(const char *cgroups)
+/* What pattern's first group matches, for g_free(), or NULL. */
+static char *find_in(const char *text, GRegex **compiled, const char *pattern)
 {
-	static GRegex *pattern;
 	g_autoptr(GMatchInfo) match = NULL;
 
+	if (!*compiled)
+		*compiled = g_regex_new(pattern, G_REGEX_RAW | G_REGEX_MULTILINE, 0, NULL);
+	return g_regex_match(*compiled, text, 0, &match) ? g_match_info_fetch(match, 1) : NULL;
+}
+
+char *description_parse_job(const char *cgroups)
+{
+	static GRegex *compiled;
+
 	/* Version 1, and version 2. A node's name is in them if it runs several slurmd. */
-	if (!pattern)
-		pattern = g_regex_new("/(?:slurm[^/\n]*/uid_[0-9]+|[^/\n]*slurmstepd\\.scope)"
-				      "/job_([0-9]+)(?:/|$)",
-				      G_REGEX_RAW | G_REGEX_MULTILINE, 0, NULL);
-	return g_regex_match(pattern, cgroups, 0, &match) ? g_match_info_fetch(match, 1) : NULL;
+	return find_in(cgroups, &compiled,
+		       "/(?:slurm[^/\n]*/uid_[0-9]+|[^/\n]*slurmstepd\\.scope)"
+		       "/job_([0-9]+)(?:/|$)");
+}
+
+char *description_parse_sluid_step(const char *cgroups)
+{
+	static GRegex *compiled;
+
+	return find_in(cgroups, &compiled,
+		       "^0::(/.*?slurmstepd\\.scope/s[0-9A-Z]{13}/step_[^/\n]+)/user(?:/|$)");
+}
+
+/* A SLUID does not tell the job's id, but the step's daemon has it in its title. */
+static char *job_of_step(const char *step)
+{
+	static GRegex *compiled;
+	g_autofree char *path = g_build_filename(step, "slurm", NULL);
+	g_autofree char *directory = cgroup_find(path);
+	g_autoptr(GHashTable) daemons = directory ? cgroup_list_processes(directory) : NULL;
+	g_autoptr(GList) pids = daemons ? g_hash_table_get_keys(daemons) : NULL;
+	char *job = NULL;
+
+	for (const GList *pid = pids; pid && !job; pid = pid->next) {
+		g_autofree char *title = read_text(GPOINTER_TO_INT(pid->data), "cmdline");
+
+		job = title ? find_in(title, &compiled, "\\Aslurmstepd: \\[([0-9]+)\\.") : NULL;
+	}
+	return job;
+}
+
+static char *job_of_cgroups(const char *cgroups)
+{
+	g_autofree char *step = description_parse_sluid_step(cgroups);
+
+	return step ? job_of_step(step) : description_parse_job(cgroups);
 }
 
 static bool is_allowed(const char *variable)
@@ -183,7 +224,7 @@ void description_add_job_of_cgroup(pid_t pid, char ***environment)
 {
 	g_autofree char *cgroups =
 		launcher_read_job(*environment) ? NULL : read_text(pid, "cgroup");
-	g_autofree char *job = cgroups ? description_parse_job(cgroups) : NULL;
+	g_autofree char *job = cgroups ? job_of_cgroups(cgroups) : NULL;
 
 	if (job)
 		*environment = g_environ_setenv(*environment, "SLURM_JOB_ID", job, true);

@@ -30,6 +30,8 @@ bool description_read_owner(pid_t pid, struct identity *owner);
 
 /* The Slurm job that the text of /proc/PID/cgroup names, for g_free(), or NULL. */
 char *description_parse_job(const char *cgroups);
+/* From Slurm 26.05 it has a SLUID instead. The path of the step's cgroup then, or else NULL. */
+char *description_parse_sluid_step(const char *cgroups);
 
 /* Unless the variables name a job, adds one for the job that the process's cgroup names. */
 void description_add_job_of_cgroup(pid_t pid, char ***environment);

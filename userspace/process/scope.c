@@ -151,7 +151,7 @@ int scope_check(struct scope *scope, struct error *err)
 	if (code)
 		return code;
 	if (scope->kind == SCOPE_JOB)
-		return check_job(scope, err);
+		return scope->waits ? 0 : check_job(scope, err);
 	if (scope->kind == SCOPE_CGROUP)
 		return check_cgroup(scope, err);
 	if (scope->kind == SCOPE_ALL)

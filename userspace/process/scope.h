@@ -17,6 +17,8 @@ struct scope {
 	GArray *pids;
 	const char *job;
 	char *cgroup; /* its directory, once the scope is checked */
+	bool waits;   /* for a job that need have no process here, until it is stopped */
+	bool is_own;  /* only the caller's processes, even if the caller came through sudo */
 	pid_t self;   /* record, which is left out, as are the collector and its workers */
 };
 

@@ -45,7 +45,8 @@ def site(scratch):
     path = scratch()
     (path / "etc").mkdir()
     (path / "etc/rankflame-slurm.conf").symlink_to(path / "settings")
-    with Slurm(path, Prolog=SCRIPTS / "prolog", Epilog=SCRIPTS / "epilog") as cluster:
+    scripts = {"Prolog": SCRIPTS / "prolog", "Epilog": SCRIPTS / "epilog"}
+    with Slurm(path, PrologFlags="Alloc", **scripts) as cluster:
         yield cluster
 
 

@@ -270,6 +270,8 @@ void record_options_place(struct record_options *options, char **environment)
 {
 	/* Each rank would name other pids. */
 	options->place = options->scope.kind == SCOPE_PIDS ? NULL : place_find(environment);
+	if (!options->place && options->scope.waits)
+		options->place = place_in_prolog(options->scope.job, environment);
 	if (!options->directory)
 		options->directory = options->place
 					     ? g_strconcat("rankflame-", options->place->name, NULL)

@@ -75,7 +75,9 @@ static int open_if_same(const char *path, const struct mapping_event *event, boo
 	cleanup(close_fd) int place = open(path, O_PATH | O_CLOEXEC);
 	struct statx status;
 
-	if (place < 0 || statx(place, "", AT_EMPTY_PATH, STATX_BASIC_STATS | STATX_BTIME, &status))
+	/* None of this changes, and Apptainer's squashfuse may never answer if it is asked. */
+	if (place < 0 || statx(place, "", AT_EMPTY_PATH | AT_STATX_DONT_SYNC,
+			       STATX_BASIC_STATS | STATX_BTIME, &status))
 		return -errno;
 	if (!S_ISREG(status.stx_mode) || (uint32_t)status.stx_ino != (uint32_t)event->file.inode)
 		return -ESTALE;

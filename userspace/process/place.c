@@ -189,6 +189,27 @@ struct place *place_find(char **environment)
 	return place;
 }
 
+struct place *place_in_prolog(const char *job, char **environment)
+{
+	if (g_strcmp0(g_environ_getenv(environment, "SLURM_SCRIPT_CONTEXT"), "prolog_slurmd") != 0)
+		return NULL;
+
+	int nodes = read_number(environment, "SLURM_JOB_NUM_NODES");
+	g_autofree char *facts = g_strdup_printf(
+		"prolog\n%s\n%d", job, read_number(environment, "SLURM_JOB_RESTART_COUNT"));
+	struct place *place = g_new(struct place, 1);
+
+	*place = (struct place){
+		.launch = g_compute_checksum_for_string(G_CHECKSUM_SHA256, facts, -1),
+		.name = store_escape_name(job),
+		.nodes = g_strdup(g_environ_getenv(environment, "SLURM_NODELIST")),
+		.size = nodes > 0 ? nodes : INT_MAX,
+		.local_size = 1,
+	};
+	place->launch[DIGEST_LENGTH] = '\0';
+	return place;
+}
+
 void place_free(struct place *place)
 {
 	if (!place)

@@ -17,6 +17,8 @@ struct place {
 
 /* NULL unless this process, started with environment, is one of several ranks. */
 struct place *place_find(char **environment);
+/* For an attach from Slurm's Prolog, which runs once on each of the job's nodes. Else NULL. */
+struct place *place_in_prolog(const char *job, char **environment);
 void place_free(struct place *place);
 
 /* The role of a running process, from its own variables and its ancestors'. May be NULL. */

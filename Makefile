@@ -100,13 +100,6 @@ $(BUILD)/generated/%.inc: userspace/output/viewer/%
 	@mkdir -p $(@D)
 	od -An -v -tx1 $< | sed 's/ \(..\)/0x\1,/g' > $@
 
-install: all
-	install -D -m 755 $(PROGRAM) $(DESTDIR)$(PREFIX)/bin/rankflame
-	install -D -m 644 -t $(DESTDIR)$(PREFIX)/lib/rankflame $(AGENT) $(HEAP_AGENT)
-	install -D -m 644 -t $(DESTDIR)$(PREFIX)/share/rankflame tools/daemon/rankflame.conf tools/daemon/alerts.yml
-	install -d $(DESTDIR)$(PREFIX)/lib/systemd/system
-	sed 's|/usr/local/|$(PREFIX)/|' tools/daemon/rankflame.service >$(DESTDIR)$(PREFIX)/lib/systemd/system/rankflame.service
-
 clean:
 	rm -rf $(BUILD)
 

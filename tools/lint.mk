@@ -5,7 +5,9 @@ find_sources = $(sort $(shell find $(SOURCE_FOLDERS) -type f $(1)))
 
 C_FILES = $(filter-out %.mod.c,$(call find_sources,-name '*.[ch]' -o -name '*.cpp'))
 SHELL_SCRIPTS = $(shell grep -rIlE '^\#!.*\b(ba)?sh$$' $(SOURCE_FOLDERS))
-TYPED_PYTHON = $(filter-out tests/%,$(call find_sources,-name '*.py')) tests/guest/guest.py
+# Spack's recipes can only be imported by Spack.
+TYPED_PYTHON = $(filter-out tests/% tools/package/spack_repo/%,$(call find_sources,-name '*.py')) \
+	tests/guest/guest.py
 PYTHON_SCRIPTS = $(shell grep -rIl '^\#!.*python' $(SOURCE_FOLDERS))
 RUFF = PATH=$(BUILD)/ruff/bin:$$PATH ruff
 

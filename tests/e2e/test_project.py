@@ -5,8 +5,6 @@ import re
 import pytest
 
 from harness import (
-    BUILD,
-    REPOSITORY,
     SPINNER,
     Recording,
     assert_one_line,
@@ -15,6 +13,7 @@ from harness import (
     record_command,
     run,
 )
+from installing import make
 
 OPTIONS = {
     "record": [
@@ -34,10 +33,6 @@ OPTIONS = {
     "doctor": ["--format", "--module"],
     "export": ["--format", "-o", "--metric", "--by", "--ranks"],
 }
-
-
-def make(*arguments):
-    return run("make", "--silent", "-C", REPOSITORY, f"BUILD={BUILD.name}", *arguments)
 
 
 def test_version():

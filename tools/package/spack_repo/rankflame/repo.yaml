@@ -1,0 +1,3 @@
+repo:
+  namespace: rankflame
+  api: v2.0

@@ -171,7 +171,7 @@ def test_completion_offers_what_help_lists(tree, work, complete):
 @pytest.mark.parametrize("shell", ["bash", pytest.param("zsh", marks=pytest.mark.full)])
 def test_the_tab_key(tree, work, shell):
     needs(shell, "tmux")
-    (work / "profile-of-today").mkdir()
+    (work / "profiles").mkdir()
     start, set_up = {
         "bash": ("bash --norc", f". {tree}/share/bash-completion/completions/rankflame"),
         "zsh": (
@@ -180,8 +180,8 @@ def test_the_tab_key(tree, work, shell):
         ),
     }[shell]
     lines = {
-        "exp\t--met\tallo\tprof\t": "export --metric allocated profile-of-today",
-        "rec\t-o prof\t --best\t-- ./prof\t": "record -o profile-of-today/? --best-effort -- ./profile-",
+        "exp\t--met\tallo\tprof\t": "export --metric allocated profiles",
+        "rec\t-o prof\t --best\t-- ./prof\t": "record -o profiles/? --best-effort -- ./profiles",
     }
 
     def tmux(*arguments):

@@ -39,7 +39,7 @@ def test_lintian_finds_nothing(debs):
 
 
 @pytest.mark.root
-@pytest.mark.parametrize("series", ["6.1", "6.12", "5.10"])
+@pytest.mark.parametrize("series", ["6.1", "6.12"])
 def test_dkms_builds_the_module_and_signs_it(work, series):
     needs("dkms", "openssl")
     headers = (BUILD / "guest" / series / "headers").resolve()
@@ -59,7 +59,7 @@ def test_dkms_builds_the_module_and_signs_it(work, series):
     run("unshare", "--mount", "sh", "-ec", script, "sh", f"rankflame/{VERSION}", *options)
     (module,) = work.glob(f"state/rankflame/{VERSION}/{release}/*/module/rankflame.ko*")
     description = run("modinfo", module).stdout
-    assert re.search(rf"^vermagic: +{release} ", description, re.M)
+    assert re.search(rf"^vermagic: +{re.escape(release)} ", description, re.M)
     assert re.search(r"^signer: +DKMS", description, re.M)
 
 

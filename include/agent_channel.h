@@ -27,7 +27,7 @@
 #define AGENT_LAYERS_VARIABLE "OPENCL_LAYERS"
 #define AGENT_SOCKET_TYPE (SOCK_SEQPACKET | SOCK_NONBLOCK | SOCK_CLOEXEC)
 /* Changes with anything in this file, stack.h or unwind_table.h. */
-#define AGENT_PROTOCOL 2
+#define AGENT_PROTOCOL 4
 
 #define AGENT_HEADER_SIZE 4096
 #define AGENT_RING_SIZE (4U << 20)
@@ -70,6 +70,7 @@ enum agent_record_kind {
 	AGENT_CALL,
 	AGENT_FAILED_CALL,
 	AGENT_EXECUTION,
+	AGENT_WAIT, /* like an execution, of the host's thread */
 	/* These define nothing, so that the collector keeps nothing of a block that is freed. */
 	AGENT_ALLOCATION,
 	AGENT_RELEASE,
@@ -99,6 +100,7 @@ enum agent_direction {
 	AGENT_MIGRATE,
 	AGENT_SHARED_COPY,
 	AGENT_FILL,
+	AGENT_SYNCHRONISE, /* no work of the device's: the host waits for it */
 	AGENT_DIRECTION_COUNT,
 };
 
@@ -110,19 +112,35 @@ struct agent_shape {
 	uint32_t group_dimensions;  /* 0 if the runtime chooses */
 	uint64_t global[AGENT_MAX_DIMENSIONS];
 	uint64_t group[AGENT_MAX_DIMENSIONS];
+	/* SYCL's range<> in the user's order, with global_dimensions numbers; or zeros. */
+	uint64_t range[AGENT_MAX_DIMENSIONS];
+};
+
+/* What a kernel takes of a compute unit. All are 0 if that is not known, and then only. */
+struct agent_resources {
+	uint32_t wave_size; /* work-items that run in step: a wavefront, a warp */
+	uint32_t vector_registers, accumulation_registers; /* for each work-item */
+	uint32_t scalar_registers;			   /* for each wave */
+	uint32_t lds_bytes;				   /* for each group */
+	uint32_t scratch_bytes;				   /* for each work-item */
+	uint32_t occupancy_pct; /* of a compute unit's waves, that these allow; 0 if not known */
+	uint32_t unused;
 };
 
 enum agent_text {
 	AGENT_TEXT_RUNTIME,
 	AGENT_TEXT_DEVICE,
 	AGENT_TEXT_NAME,
+	AGENT_TEXT_ADDRESS, /* may be empty */
 	AGENT_TEXT_COUNT,
 };
 
 struct agent_operation {
 	struct agent_record record;
-	uint64_t direction;
+	uint32_t direction;
+	uint32_t queue;
 	struct agent_shape shape;
+	struct agent_resources resources;
 	char texts[]; /* as in enum agent_text, each ended by NUL */
 };
 

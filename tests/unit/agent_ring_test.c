@@ -80,7 +80,7 @@ static struct agent_stack *add_stack(struct fixture *fixture, uint32_t frames, u
 
 static struct agent_operation *add_operation(struct fixture *fixture)
 {
-	static const char texts[24] = "OpenCL\0device #0\0kernel";
+	static const char texts[24] = "OpenCL\0gpu #0\0kernel\0pc";
 	struct agent_operation *operation =
 		add(fixture, AGENT_OPERATION, sizeof(*operation) + sizeof(texts));
 

@@ -42,8 +42,10 @@ static void put_small_job(struct store_writer *writer)
 	store_put_stack(writer, &(struct stack_row){ 2, 1, 2, NULL });
 	store_put_stack(writer, &(struct stack_row){ 3, 1, 3, NULL });
 	store_put_stack(writer, &(struct stack_row){ 4, 0, 0, "too_deep" });
-	store_put_gpu_operation(
-		writer, &(struct gpu_operation_row){ 3, "pocl", NULL, "64x32", NULL, "device" });
+	store_put_gpu_operation(writer, &(struct gpu_operation_row){ .location = 3,
+								     .device = "pocl",
+								     .global_items = "64x32",
+								     .timing = "device" });
 	store_put_loss(writer, &(struct loss_row){ 0, "throttled", 1 });
 	store_put_note(writer, &(struct note_row){ .text = AWKWARD });
 	store_put_node(writer, &(struct node_row){ "EPYC", 64, 128, INT64_C(1) << 38 });

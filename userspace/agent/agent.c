@@ -95,10 +95,13 @@ static uint32_t define_operation(const struct operation *operation)
 {
 	const char *texts[AGENT_TEXT_COUNT] = { [AGENT_TEXT_RUNTIME] = operation->runtime,
 						[AGENT_TEXT_DEVICE] = operation->device,
-						[AGENT_TEXT_NAME] = operation->name };
+						[AGENT_TEXT_NAME] = operation->name,
+						[AGENT_TEXT_ADDRESS] = operation->address ?: "" };
 	struct agent_operation body = { .record.kind = AGENT_OPERATION,
 					.direction = operation->direction,
-					.shape = operation->shape };
+					.queue = operation->queue,
+					.shape = operation->shape,
+					.resources = operation->resources };
 	struct iovec parts[1 + 2 * AGENT_TEXT_COUNT] = { { &body, sizeof(body) } };
 	uint64_t key = hash_bytes(0, &body, sizeof(body));
 
@@ -213,6 +216,14 @@ void agent_warm_up(const struct caller *caller)
 		send_stack(AGENT_WARM_UP, &stack, true);
 }
 
+static bool define_origin(const struct operation *operation, const struct stack *stack,
+			  struct agent_origin *origin)
+{
+	return (origin->thread = define_thread()) &&
+	       (origin->operation = define_operation(operation)) &&
+	       (origin->stack = define_stack(stack));
+}
+
 static bool report(enum agent_record_kind kind, const struct operation *operation,
 		   const struct caller *caller, uint64_t call_ns, struct ticket *ticket)
 {
@@ -226,9 +237,7 @@ static bool report(enum agent_record_kind kind, const struct operation *operatio
 	if (!channel_number())
 		return false;
 	call.bytes = operation->bytes <= AGENT_WEIGHT_MAX ? operation->bytes : 0;
-	if (!(origin->thread = define_thread()) ||
-	    !(origin->operation = define_operation(operation)) ||
-	    !(origin->stack = define_stack(&stack)) ||
+	if (!define_origin(operation, &stack, origin) ||
 	    !channel_append(&(struct iovec){ &call, sizeof(call) }, 1)) {
 		channel_count_dropped();
 		return false;
@@ -249,6 +258,25 @@ void agent_report_failed_call(const struct operation *operation, const struct ca
 	struct ticket unused;
 
 	report(AGENT_FAILED_CALL, operation, caller, call_ns, &unused);
+}
+
+void agent_report_wait(const char *runtime, const char *device, const char *call,
+		       const struct caller *caller, uint64_t began_ns)
+{
+	struct operation operation = {
+		.runtime = runtime, .device = device, .name = call, .direction = AGENT_SYNCHRONISE
+	};
+	struct agent_execution wait = { .record = { .kind = AGENT_WAIT, .time_ns = began_ns },
+					.duration_ns = now_ns() - began_ns,
+					.queued_ns = AGENT_NOT_MEASURED };
+	struct stack stack;
+
+	if (!take_stack(caller, &stack))
+		return;
+	HOLD_LOCK_OR_RETURN();
+	if (channel_number() && !(define_origin(&operation, &stack, &wait.origin) &&
+				  channel_append(&(struct iovec){ &wait, sizeof(wait) }, 1)))
+		channel_count_dropped();
 }
 
 /* Whether the device can have counted from one to the other while the host saw elapsed_ns pass. */

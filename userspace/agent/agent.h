@@ -25,9 +25,13 @@ static inline void restore_errno(const int *saved)
 struct operation {
 	const char *runtime;
 	const char *device;
-	const char *name; /* of the kernel, or of the call that makes the transfer */
+	const char *name;    /* of the kernel, or of the call that makes the transfer */
+	const char *address; /* the device's on the PCI bus, "0000:c1:00.0"; or NULL */
 	enum agent_direction direction;
+	uint32_t
+		queue; /* a small number from 1 that no other live queue of the process has; or 0 */
 	struct agent_shape shape;
+	struct agent_resources resources;
 	uint64_t bytes;
 };
 
@@ -57,3 +61,7 @@ void agent_report_failed_call(const struct operation *operation, const struct ca
 
 /* The operation has run. Times that cannot be true are left out. Needs the lock. */
 void agent_report_execution(const struct ticket *ticket, const struct device_times *times);
+
+/* The thread waited from began_ns until now, in the named call. device is "" if it was for any. */
+void agent_report_wait(const char *runtime, const char *device, const char *call,
+		       const struct caller *caller, uint64_t began_ns);

@@ -56,7 +56,8 @@ static void add_rank(struct keyed *set, const struct profile *profile, const str
 	for_each_total (total, rank) {
 		const struct gpu_operation_row *operation = total->leaf->operation ?: &undescribed;
 
-		if (total->metric != METRIC_CPU && (kind == GPU_KERNELS) == !operation->direction)
+		if (total->metric != METRIC_CPU && total->metric != METRIC_GPU_WAIT &&
+		    (kind == GPU_KERNELS) == !operation->direction)
 			add_total(work_of(set, total, operation, job), total);
 	}
 }

@@ -208,7 +208,7 @@ static void merge_total(struct merge *merge, struct stack_names *names, const st
 {
 	/* Memory is read from its records, and a later release may record more than this one shows.
 	 */
-	if (row->metric < METRIC_CPU || row->metric > METRIC_GPU_QUEUED)
+	if (row->metric < METRIC_CPU || row->metric > METRIC_GPU_WAIT)
 		return;
 
 	gssize index = row_index(merge->rows->threads, row->thread);

@@ -134,6 +134,7 @@ static bool is_valid(const struct agent_record *record)
 	case AGENT_FAILED_CALL:
 		return is_valid_call((const void *)record);
 	case AGENT_EXECUTION:
+	case AGENT_WAIT:
 		return is_valid_execution((const void *)record);
 	case AGENT_ALLOCATION:
 		return is_valid_allocation((const void *)record);

@@ -16,6 +16,7 @@ static const char *const direction_names[AGENT_DIRECTION_COUNT] = {
 	[AGENT_MIGRATE] = "migrate",
 	[AGENT_SHARED_COPY] = "shared_copy",
 	[AGENT_FILL] = "fill",
+	[AGENT_SYNCHRONISE] = DIRECTION_WAIT,
 };
 
 struct definition {
@@ -119,13 +120,28 @@ static void define_operation(struct agent_stream *stream, const struct agent_ope
 	g_autofree char *runtime = next_text(&cursor);
 	g_autofree char *device = next_text(&cursor);
 	g_autofree char *name = next_text(&cursor);
+	g_autofree char *address = next_text(&cursor);
+	g_autofree char *range_items =
+		format_items(shape->range, shape->range[0] ? shape->global_dimensions : 0);
+	const struct agent_resources *resources = &operation->resources;
 	g_autofree char *global_items = format_items(shape->global, shape->global_dimensions);
 	g_autofree char *group_items = format_items(shape->group, shape->group_dimensions);
 	struct gpu_operation_row row = { .device = device,
 					 .direction = direction_names[operation->direction],
 					 .global_items = global_items,
 					 .group_items = group_items,
-					 .timing = "device" };
+					 .timing = TIMING_DEVICE,
+					 .address = *address ? address : NULL,
+					 .queue = operation->queue,
+					 .range_items = range_items,
+					 .wave_size = resources->wave_size,
+					 .vector_registers = resources->vector_registers,
+					 .accumulation_registers =
+						 resources->accumulation_registers,
+					 .scalar_registers = resources->scalar_registers,
+					 .lds_bytes = resources->lds_bytes,
+					 .scratch_bytes = resources->scratch_bytes,
+					 .occupancy_pct = resources->occupancy_pct };
 
 	define(stream, AGENT_OPERATION,
 	       catalog_gpu_location(stream->recording->catalog, runtime, name, &row));
@@ -254,7 +270,9 @@ static bool add_execution(struct agent_stream *stream, const struct agent_execut
 	if (queued_ns != AGENT_NOT_MEASURED)
 		measure(stream, &execution->origin, METRIC_GPU_QUEUED, start_ns - queued_ns,
 			queued_ns, queued_ns);
-	measure(stream, &execution->origin, METRIC_GPU, start_ns, duration_ns, duration_ns);
+	measure(stream, &execution->origin,
+		execution->record.kind == AGENT_WAIT ? METRIC_GPU_WAIT : METRIC_GPU, start_ns,
+		duration_ns, duration_ns);
 	return true;
 }
 
@@ -318,6 +336,7 @@ bool agent_stream_add(struct agent_stream *stream, struct process *process,
 		warm_up(stream, process, body);
 		return true;
 	case AGENT_EXECUTION:
+	case AGENT_WAIT:
 		return add_execution(stream, body);
 	case AGENT_ALLOCATION:
 	case AGENT_RELEASE:

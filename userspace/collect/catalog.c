@@ -1,6 +1,7 @@
 #include "collect/catalog.h"
 
 #include <glib.h>
+#include <inttypes.h>
 
 #include "base/id_map.h"
 #include "store/causes.h"
@@ -157,11 +158,18 @@ uint32_t catalog_gpu_location(struct catalog *catalog, const char *runtime, cons
 {
 	uint32_t module = catalog_module(catalog, "gpu", runtime);
 	uint32_t function = catalog_function(catalog, module, name, false);
+	g_autofree char *numbers = g_strdup_printf(
+		"%" PRId64 ",%" PRId64 ",%" PRId64 ",%" PRId64 ",%" PRId64 ",%" PRId64 ",%" PRId64
+		",%" PRId64,
+		operation->queue, operation->wave_size, operation->vector_registers,
+		operation->accumulation_registers, operation->scalar_registers,
+		operation->lds_bytes, operation->scratch_bytes, operation->occupancy_pct);
 	/* The device comes last: it alone may hold spaces. */
-	char *key =
-		g_strdup_printf("%u %s %s %s %s %s", function, or_empty(operation->direction),
-				or_empty(operation->global_items), or_empty(operation->group_items),
-				or_empty(operation->timing), or_empty(operation->device));
+	char *key = g_strdup_printf(
+		"%u %s %s %s %s %s %s %s %s", function, numbers, or_empty(operation->direction),
+		or_empty(operation->global_items), or_empty(operation->group_items),
+		or_empty(operation->range_items), or_empty(operation->timing),
+		or_empty(operation->address), or_empty(operation->device));
 	struct gpu_operation_row row = *operation;
 	uint32_t id;
 

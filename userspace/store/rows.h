@@ -103,11 +103,20 @@ struct gpu_operation_row {
 	const char *global_items; /* "64x32" */
 	const char *group_items;  /* NULL if the runtime chose */
 	const char *timing;	  /* one of the following */
+	const char *address;	  /* the device's, on the PCI bus */
+	int64_t queue;		  /* from 1 within a process; 0 if not known */
+	const char *range_items;  /* SYCL's range<> as the user wrote it */
+	/* As in struct agent_resources: they are known if wave_size is above 0. */
+	int64_t wave_size, vector_registers, accumulation_registers, scalar_registers;
+	int64_t lds_bytes, scratch_bytes, occupancy_pct;
 };
 
-#define TIMING_DEVICE "device" /* a runtime's operation, which the device timed */
-#define TIMING_DRIVER "driver" /* a batch on a ring, which its location is named after */
-#define TIMING_NONE "none"     /* a runtime's operation that was only counted */
+#define DIRECTION_WAIT "wait" /* no transfer: a call in which the host waits for the device */
+
+#define TIMING_DEVICE "device"	 /* a runtime's operation, which the device timed */
+#define TIMING_SAMPLED "sampled" /* one whose time is estimated from looks at its queue */
+#define TIMING_DRIVER "driver"	 /* a batch on a ring, which its location is named after */
+#define TIMING_NONE "none"	 /* a runtime's operation that was only counted */
 
 /* Table stacks, by id: a tree in which each node is the stack that ends there. */
 struct stack_row {
@@ -241,6 +250,7 @@ enum metric {
 	METRIC_GPU_FAILED = 3, /* it refused one, which is then no call; no weight */
 	METRIC_GPU = 4,	       /* an operation ran; weight: nanoseconds on the device */
 	METRIC_GPU_QUEUED = 5, /* weight: nanoseconds from the call until it began to run */
+	METRIC_GPU_WAIT = 6,   /* weight: nanoseconds that a thread waited for the device */
 	/* From here on, two for each enum memory_kind: bytes taken, and bytes given back. */
 	METRIC_MEMORY = 32,
 	/* One for each kind: bytes that were held already, when the store or its span began. */

@@ -50,7 +50,7 @@ const char store_views_sql[] =
 	"sum(CASE t.metric WHEN 5 THEN t.weight END) AS queued_ns\n" TOTALS_WITH_LEAF
 	"JOIN gpu_operations g ON g.location = l.id\n"
 	"LEFT JOIN functions f ON f.id = l.function\n"
-	"GROUP BY p.id, l.id;"
+	"WHERE t.metric <= 5 GROUP BY p.id, l.id;"
 
 	"CREATE VIEW stack_frames AS\n"
 	"WITH RECURSIVE walk(stack, depth, node) AS (\n"

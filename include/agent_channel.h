@@ -29,7 +29,7 @@
 #define AGENT_LAYERS_VARIABLE "OPENCL_LAYERS"
 #define AGENT_SOCKET_TYPE (SOCK_SEQPACKET | SOCK_NONBLOCK | SOCK_CLOEXEC)
 /* Changes with anything in this file, stack.h or unwind_table.h. */
-#define AGENT_PROTOCOL 4
+#define AGENT_PROTOCOL 5
 
 #define AGENT_HEADER_SIZE 4096
 #define AGENT_RING_SIZE (4U << 20)
@@ -92,6 +92,7 @@ enum agent_record_kind {
 	AGENT_SAMPLE,
 	AGENT_MAPPINGS,
 	AGENT_USAGE,
+	AGENT_NOTE,
 };
 
 struct agent_record {
@@ -232,6 +233,13 @@ struct agent_mappings {
 struct agent_usage {
 	struct agent_record record;
 	uint64_t cpu_ns, peak_bytes;
+};
+
+/* A sentence for the summary. */
+struct agent_note {
+	struct agent_record record;
+	char runtime[32];
+	char text[480];
 };
 
 _Static_assert(sizeof(struct agent_header) <= AGENT_HEADER_SIZE, "the header fits");

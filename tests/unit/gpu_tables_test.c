@@ -150,8 +150,8 @@ static void work_that_was_only_counted_has_no_time_anywhere(G_GNUC_UNUSED void *
 	known_record(store, rank, operation(store, "ring rcs0", TIMING_DRIVER), METRIC_GPU_CALL, 4,
 		     0);
 	known_close(store);
-	assert_rows(CSV("kernels"), "0,gpu0,axpy,,,40,,,,,,none,,40,node1,101,,w\n"
-				    "0,gpu0,ring rcs0,,,4,,,,,,none,,4,node1,101,,w\n");
+	assert_rows(CSV("kernels"), "0,gpu0,axpy,,,40,,,,,,none,,40,node1,101,,w,,,,,,,\n"
+				    "0,gpu0,ring rcs0,,,4,,,,,,none,,4,node1,101,,w,,,,,,,\n");
 	assert_rows(CSV("ranks"),
 		    "0,node1,101,app,1.000000,0.000000,,,200,0,100.00,1,,w,root,none,,\n");
 	assert_says(known_summary(""), "counted but not timed\n  calls  kernel\n     40  axpy\n\n");

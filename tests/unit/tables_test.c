@@ -132,12 +132,15 @@ static void kernels_have_a_row_for_each_shape_and_invent_no_time(G_GNUC_UNUSED v
 	assert_string_equal(
 		CSV("kernels"),
 		"rank,device,kernel,global_items,group_items,calls,total_ns,mean_ns,min_ns,max_ns,"
-		"queued_ns,timing,failed_calls,untimed_calls,host,pid,job,world\n"
-		"0,gpu0,axpy,2048,256,3,4000,2000,1000,3000,30,device,0,1,node1,101,,w\n"
-		"0,gpu0,axpy,64x32,runtime's choice,1,500,500,500,500,5,device,0,0,node1,101,,w\n"
-		"0,gpu0,axpy,7,1,4,,,,,,none,0,4,node1,101,,w\n"
-		"0,gpu0,axpy,7,2,0,,,,,,none,1,0,node1,101,,w\n"
-		"1,gpu0,axpy,2048,256,1,9,9,9,9,0,device,0,0,node1,118,,w\n");
+		"queued_ns,timing,failed_calls,untimed_calls,host,pid,job,world,range_items,"
+		"vector_registers,accumulation_registers,scalar_registers,lds_bytes,scratch_bytes,"
+		"occupancy_pct\n"
+		"0,gpu0,axpy,2048,256,3,4000,2000,1000,3000,30,device,0,1,node1,101,,w,,,,,,,\n"
+		"0,gpu0,axpy,64x32,runtime's "
+		"choice,1,500,500,500,500,5,device,0,0,node1,101,,w,,,,,,,\n"
+		"0,gpu0,axpy,7,1,4,,,,,,none,0,4,node1,101,,w,,,,,,,\n"
+		"0,gpu0,axpy,7,2,0,,,,,,none,1,0,node1,101,,w,,,,,,,\n"
+		"1,gpu0,axpy,2048,256,1,9,9,9,9,0,device,0,0,node1,118,,w,,,,,,,\n");
 	assert_says(known_output("report --table kernels out"),
 		    "global (work-items)  group (work-items)");
 }

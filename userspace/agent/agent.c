@@ -279,6 +279,17 @@ void agent_report_wait(const char *runtime, const char *device, const char *call
 		channel_count_dropped();
 }
 
+void agent_report_note(const char *runtime, const char *text)
+{
+	struct agent_note note = { .record = { .kind = AGENT_NOTE, .time_ns = now_ns() } };
+
+	memcpy(note.runtime, runtime, strnlen(runtime, sizeof(note.runtime) - 1));
+	memcpy(note.text, text, strnlen(text, sizeof(note.text) - 1));
+	HOLD_LOCK_OR_RETURN();
+	if (channel_open() && !channel_append(&(struct iovec){ &note, sizeof(note) }, 1))
+		channel_count_dropped();
+}
+
 /* Whether the device can have counted from one to the other while the host saw elapsed_ns pass. */
 static bool is_possible(uint64_t from, uint64_t to, uint64_t elapsed_ns)
 {

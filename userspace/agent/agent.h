@@ -65,3 +65,9 @@ void agent_report_execution(const struct ticket *ticket, const struct device_tim
 /* The thread waited from began_ns until now, in the named call. device is "" if it was for any. */
 void agent_report_wait(const char *runtime, const char *device, const char *call,
 		       const struct caller *caller, uint64_t began_ns);
+
+/*
+ * Tells the reader of the summary what is unseen, and the cure: it reads "RUNTIME: TEXT". Repeats
+ * are dropped, and so are notes past a process's 16th. A text is cut at 479 bytes. Takes the lock.
+ */
+void agent_report_note(const char *runtime, const char *text);

@@ -1,5 +1,14 @@
 #include "analyze/gpu_work.h"
 
+/* Launches of one shape can differ, since LDS can be asked for at the launch. */
+static bool takes_more(const struct gpu_operation_row *a, const struct gpu_operation_row *b)
+{
+	return (COMPARE(b->occupancy_pct, a->occupancy_pct)		    ?:
+			COMPARE(a->lds_bytes, b->lds_bytes)		    ?:
+			COMPARE(a->vector_registers, b->vector_registers) ?:
+			COMPARE(a->scratch_bytes, b->scratch_bytes)) > 0;
+}
+
 static struct gpu_work *work_of(struct keyed *set, const struct total *total,
 				const struct gpu_operation_row *operation, const struct job *job)
 {
@@ -14,8 +23,15 @@ static struct gpu_work *work_of(struct keyed *set, const struct total *total,
 		key.kernel = total->path->frame->name;
 		key.global_items = operation->global_items;
 		key.group_items = operation->group_items;
+		key.range_items = operation->range_items;
 	}
-	return keyed_get(set, &key);
+
+	struct gpu_work *work = keyed_get(set, &key);
+
+	if (operation->wave_size > 0 &&
+	    (!work->resources || takes_more(operation, work->resources)))
+		work->resources = operation;
+	return work;
 }
 
 static void add_total(struct gpu_work *work, const struct total *total)

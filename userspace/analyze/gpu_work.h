@@ -6,12 +6,14 @@
 struct gpu_work {
 	const char *device;
 	const char *direction; /* NULL for a kernel */
-	const char *kernel, *global_items, *group_items;
+	const char *kernel, *global_items, *group_items, *range_items;
 	const char *timing;
 	const struct job *job; /* NULL unless there are several */
 
 	uint64_t calls, failed_calls, timed_calls, queued_calls;
 	uint64_t bytes, total_ns, min_ns, max_ns, queued_ns;
+	/* The launch that allows the least occupancy, or takes the most LDS; NULL if not known. */
+	const struct gpu_operation_row *resources;
 	bool repeats_device_time; /* some of it does: see profile.h */
 };
 

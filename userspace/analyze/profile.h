@@ -43,6 +43,7 @@ struct leaf {
 	const char *file;
 	int64_t line; /* 0 if unknown */
 	const struct gpu_operation_row *operation;
+	const char *symbol; /* the operation's name as its runtime has it; may be NULL */
 };
 
 struct node {

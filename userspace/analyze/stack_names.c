@@ -3,6 +3,7 @@
 #include <inttypes.h>
 #include <string.h>
 
+#include "analyze/gpu_names.h"
 #include "base/id_map.h"
 #include "store/causes.h"
 
@@ -83,6 +84,8 @@ static const struct frame *function_frame(struct stack_names *names, const struc
 
 		name = profile_text(profile, place);
 	}
+	if (kind_of(module, function) == FRAME_GPU)
+		name = gpu_kernel_name(profile, file, name);
 	return frame_named(profile, name, file, kind_of(module, function));
 }
 
@@ -127,9 +130,14 @@ static struct named_location *name_location(struct stack_names *names,
 	const struct placed_frame *innermost = &location->frames[location->frame_count - 1];
 	struct leaf leaf = { .file = innermost->file, .line = innermost->line };
 
-	if (operation)
+	if (operation) {
+		const struct function_row *function =
+			row_find(names->rows->functions, row->function);
+
 		leaf.operation = memcpy(profile_allocate(names->profile, sizeof(*operation)),
 					operation, sizeof(*operation));
+		leaf.symbol = function ? function->name : NULL;
+	}
 	location->leaf = keyed_get(names->profile->leaves, &leaf);
 	return location;
 }

@@ -16,10 +16,25 @@ static const struct column columns[] = {
 	{ "max_ns", CELL_NANOSECONDS, "max" },
 	{ "queued_ns", CELL_NANOSECONDS, "queued" },
 	GPU_CLOSING_COLUMNS,
+	{ "range_items", CELL_TEXT, "range<>" },
+	{ "vector_registers", CELL_NUMBER, "vregs" },
+	{ "accumulation_registers", CELL_NUMBER, "aregs" },
+	{ "scalar_registers", CELL_NUMBER, "sregs" },
+	{ "lds_bytes", CELL_BYTES, "lds" },
+	{ "scratch_bytes", CELL_BYTES, "scratch" },
+	{ "occupancy_pct", CELL_PERCENT, "occupancy" },
 };
+
+/* A GPU without such registers has none to count. */
+static struct cell registers_cell(int64_t count)
+{
+	return cell_if(count > 0, count);
+}
 
 static void add_row(struct table *table, const struct rank *rank, const struct gpu_work *work)
 {
+	static const struct gpu_operation_row unknown;
+	const struct gpu_operation_row *takes = work->resources ?: &unknown;
 	bool is_timed = work->timed_calls > 0;
 	bool has_extremes = is_timed && work->min_ns <= work->max_ns;
 
@@ -28,7 +43,13 @@ static void add_row(struct table *table, const struct rank *rank, const struct g
 		  number_cell(work->calls), cell_if(is_timed, work->total_ns),
 		  cell_if(is_timed, work->total_ns / MAX(work->timed_calls, 1)),
 		  cell_if(has_extremes, work->min_ns), cell_if(has_extremes, work->max_ns),
-		  cell_if(work->queued_calls > 0, work->queued_ns), GPU_CLOSING_CELLS(rank, work));
+		  cell_if(work->queued_calls > 0, work->queued_ns), GPU_CLOSING_CELLS(rank, work),
+		  text_cell(work->range_items), registers_cell(takes->vector_registers),
+		  registers_cell(takes->accumulation_registers),
+		  registers_cell(takes->scalar_registers),
+		  cell_if(work->resources, amount(takes->lds_bytes)),
+		  cell_if(work->resources, amount(takes->scratch_bytes)),
+		  cell_if(takes->occupancy_pct > 0, CLAMP(takes->occupancy_pct, 0, 100) * 100));
 }
 
 static void add_rank(struct table *table, const struct profile *profile, const struct rank *rank)

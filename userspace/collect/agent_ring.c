@@ -136,6 +136,13 @@ static bool is_valid_usage(const struct agent_usage *usage)
 	       usage->peak_bytes <= AGENT_WEIGHT_MAX;
 }
 
+static bool is_valid_note(const struct agent_note *note)
+{
+	return note->record.size == sizeof(*note) &&
+	       memchr(note->runtime, '\0', sizeof(note->runtime)) &&
+	       memchr(note->text, '\0', sizeof(note->text));
+}
+
 static bool is_valid(const struct agent_record *record)
 {
 	switch (record->kind) {
@@ -162,6 +169,8 @@ static bool is_valid(const struct agent_record *record)
 		return record->size >= sizeof(struct agent_mappings);
 	case AGENT_USAGE:
 		return is_valid_usage((const void *)record);
+	case AGENT_NOTE:
+		return is_valid_note((const void *)record);
 	case AGENT_OWN_ALLOCATOR:
 		return true;
 	default:

@@ -10,6 +10,8 @@
 #include "collect/process_watch.h"
 #include "collect/samples.h"
 
+#define NOTES_MAX 16
+
 static const char *const direction_names[AGENT_DIRECTION_COUNT] = {
 	[AGENT_HOST_TO_DEVICE] = "host_to_device",
 	[AGENT_DEVICE_TO_HOST] = "device_to_host",
@@ -40,6 +42,7 @@ struct agent_stream {
 	/* The measurements that wait for a stack, by the number of its definition. */
 	GHashTable *waiting;
 	unsigned unresolved_stacks;
+	GHashTable *notes;  /* the texts that it has sent */
 	uint64_t listed_ns; /* when /proc was last asked for the mappings */
 };
 
@@ -52,6 +55,7 @@ struct agent_stream *agent_stream_new(struct recording *recording, const struct 
 	stream->definitions = g_array_new(FALSE, TRUE, sizeof(struct definition));
 	g_array_set_size(stream->definitions, 1);
 	stream->waiting = g_hash_table_new_full(NULL, NULL, NULL, (GDestroyNotify)g_array_unref);
+	stream->notes = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
 	return stream;
 }
 
@@ -61,6 +65,7 @@ void agent_stream_free(struct agent_stream *stream)
 		return;
 	g_array_unref(stream->definitions);
 	g_hash_table_unref(stream->waiting);
+	g_hash_table_unref(stream->notes);
 	g_free(stream);
 }
 
@@ -363,6 +368,16 @@ static void note_own_allocator(struct agent_stream *stream, const struct process
 			       process->row.name);
 }
 
+static void add_note(struct agent_stream *stream, const struct process *process,
+		     const struct agent_note *note)
+{
+	g_autofree char *text = g_strconcat(note->runtime, ": ", note->text, NULL);
+
+	if (process && g_hash_table_size(stream->notes) < NOTES_MAX &&
+	    g_hash_table_add(stream->notes, g_strdup(text)))
+		recording_note_of(stream->recording, process, "%s", text);
+}
+
 bool agent_stream_add(struct agent_stream *stream, struct process *process,
 		      const struct agent_record *record)
 {
@@ -396,6 +411,9 @@ bool agent_stream_add(struct agent_stream *stream, struct process *process,
 	case AGENT_MAPPINGS:
 	case AGENT_USAGE:
 		add_from_timer(stream->recording, process, record);
+		return true;
+	case AGENT_NOTE:
+		add_note(stream, process, body);
 		return true;
 	case AGENT_OWN_ALLOCATOR:
 		note_own_allocator(stream, process);

@@ -28,7 +28,7 @@ uint32_t catalog_new_location(struct catalog *catalog, uint32_t module, int64_t 
 			      uint32_t function);
 /* The one location of a function whose instructions are not told apart. */
 uint32_t catalog_named_location(struct catalog *catalog, uint32_t module, const char *name);
-/* name is a kernel's, ready to show, or the call that made a transfer. */
+/* name is a kernel's as its runtime has it, which readers demangle; or a transfer's call. */
 uint32_t catalog_gpu_location(struct catalog *catalog, const char *runtime, const char *name,
 			      const struct gpu_operation_row *operation);
 

@@ -1,0 +1,24 @@
+#include "analyze/gpu_names.h"
+
+#include <string.h>
+
+#include "binary/demangle.h"
+
+/* AMD's runtime names a kernel by its descriptor. */
+#define DESCRIPTOR_SUFFIX ".kd"
+
+const char *gpu_kernel_name(struct profile *profile, const char *runtime, const char *symbol)
+{
+	/* A name in OpenCL C is never mangled, whatever it looks like. */
+	if (!symbol || !g_strcmp0(runtime, "OpenCL"))
+		return symbol;
+
+	g_autofree char *stem = g_strdup(symbol);
+
+	if (g_str_has_suffix(stem, DESCRIPTOR_SUFFIX))
+		stem[strlen(stem) - strlen(DESCRIPTOR_SUFFIX)] = '\0';
+
+	g_autofree char *name = g_str_has_prefix(stem, "_Z") ? demangle(NULL, stem) : NULL;
+
+	return profile_text(profile, name ?: stem);
+}

@@ -20,6 +20,7 @@
 
 #include "stack.h"
 
+#define AGENT_NVTX_VARIABLE "NVTX_INJECTION64_PATH"
 #define AGENT_FILE_NAME "librankflame-agent.so"
 #define HEAP_AGENT_FILE_NAME "librankflame-heap.so"
 #define TIMER_AGENT_FILE_NAME "librankflame-timer.so"
@@ -29,7 +30,7 @@
 #define AGENT_LAYERS_VARIABLE "OPENCL_LAYERS"
 #define AGENT_SOCKET_TYPE (SOCK_SEQPACKET | SOCK_NONBLOCK | SOCK_CLOEXEC)
 /* Changes with anything in this file, stack.h or unwind_table.h. */
-#define AGENT_PROTOCOL 5
+#define AGENT_PROTOCOL 6
 
 #define AGENT_HEADER_SIZE 4096
 #define AGENT_RING_SIZE (4U << 20)
@@ -77,6 +78,7 @@ enum agent_record_kind {
 	AGENT_THREAD = 1,
 	AGENT_OPERATION,
 	AGENT_STACK,
+	AGENT_RANGE,
 	/* A stack that is only there to have its tables loaded. */
 	AGENT_WARM_UP,
 	/* Events, which refer to definitions. */
@@ -92,7 +94,9 @@ enum agent_record_kind {
 	AGENT_SAMPLE,
 	AGENT_MAPPINGS,
 	AGENT_USAGE,
+	/* From the GPU agent again. */
 	AGENT_NOTE,
+	AGENT_RANGE_CHANGE,
 };
 
 struct agent_record {
@@ -166,10 +170,25 @@ struct agent_stack {
 	struct agent_record record;
 	uint32_t end; /* enum stack_end */
 	uint32_t frame_count;
+	uint64_t range; /* the number of the one that an AGENT_STACK lies in, or 0 */
 	uint64_t slice_start;
 	uint64_t slice_size;	     /* only after STACK_NO_TABLE, and may be 0 then too */
 	struct unwind_state resume;  /* only with a slice */
 	struct stack_frame frames[]; /* leaf first; the slice follows */
+};
+
+/* One that the program named with ROCTx or NVTX. */
+struct agent_range {
+	struct agent_record record;
+	uint32_t outer; /* the number of the range around it, or 0 */
+	char interface[12];
+	char name[]; /* ended by NUL */
+};
+
+/* From its time on, the thread is in that range; or in none, if it is 0. */
+struct agent_range_change {
+	struct agent_record record;
+	uint32_t thread, range;
 };
 
 /* The numbers of three definitions. */

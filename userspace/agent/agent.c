@@ -12,12 +12,15 @@
 
 #include "agent/index.h"
 #include "agent/lock.h"
+#include "agent/roctx.h"
 #include "base/clock.h"
 
 /* Past this many the agent starts afresh, and sends again those that it still meets. */
 #define REMEMBERED_MAX 65536
 /* The budget for slices: they may not take the room that events need. */
 #define ROOM_KEPT_FROM_SLICES (AGENT_RING_SIZE / 2)
+/* Likewise for the changes of ranges, which give way even to slices. */
+#define ROOM_KEPT_FROM_RANGES (AGENT_RING_SIZE / 4 * 3)
 /* How much faster than the host's a device's clock may seem to run. */
 #define CLOCK_SLACK_NS (10 * NS_PER_MS)
 #define CLOCK_SLACK_FRACTION 10
@@ -34,6 +37,7 @@ struct definition {
 static struct index definitions;
 static uint32_t definition_count;
 static __thread uint32_t thread_number;
+static __thread const struct range *reported_range;
 
 static void forget_parent(void)
 {
@@ -44,6 +48,7 @@ static void forget_parent(void)
 	definitions = (struct index){ 0 };
 	definition_count = 0;
 	thread_number = 0;
+	reported_range = NULL;
 }
 
 __attribute__((constructor)) static void watch_forks(void)
@@ -121,20 +126,46 @@ static uint32_t define_operation(const struct operation *operation)
 	return remember(key, define(parts, COUNT_OF(parts)));
 }
 
+/* False if there is no room. The number of NULL is 0. */
+static bool define_range(const struct range *range, uint32_t *number)
+{
+	*number = range ? recall(range->key) : 0;
+	if (*number || !range)
+		return true;
+
+	struct agent_range body = { .record = { .kind = AGENT_RANGE, .time_ns = now_ns() } };
+	struct iovec parts[] = { { &body, sizeof(body) },
+				 { (void *)range->name, strlen(range->name) + 1 } };
+
+	memcpy(body.interface, range->interface,
+	       strnlen(range->interface, sizeof(body.interface) - 1));
+	return define_range(range->outer, &body.outer) &&
+	       (*number = remember(range->key, define(parts, COUNT_OF(parts))));
+}
+
 /* All that a walk depends on. Most stacks are known by their hash, and need no list of frames. */
 struct stack {
 	const struct caller *caller;
 	uint64_t top;
 	struct unwind_view view;
-	uint64_t unloads;
+	uint64_t loads, unloads;
+	const struct range *range;
 	struct walk walk;
 };
 
-static int read_unloads(struct dl_phdr_info *info, size_t size __attribute__((unused)),
-			void *unloads)
+static int count_loads(struct dl_phdr_info *info, size_t size __attribute__((unused)), void *stack)
 {
-	*(uint64_t *)unloads = info->dlpi_subs;
+	((struct stack *)stack)->loads = info->dlpi_adds;
+	((struct stack *)stack)->unloads = info->dlpi_subs;
 	return 1;
+}
+
+static void follow_new_code(uint64_t loads)
+{
+	static _Atomic uint64_t followed_loads;
+
+	if (followed_loads != loads && atomic_exchange(&followed_loads, loads) != loads)
+		roctx_follow();
 }
 
 /* Takes the lock only for a moment, so that threads walk side by side. */
@@ -150,9 +181,12 @@ static bool take_stack(const struct caller *caller, struct stack *stack)
 		 * Our lock keeps fork() out: a child would inherit the loader's lock, held for
 		 * good.
 		 */
-		stack->unloads = 0;
-		dl_iterate_phdr(read_unloads, &stack->unloads);
+		stack->loads = stack->unloads = 0;
+		dl_iterate_phdr(count_loads, stack);
 	}
+	follow_new_code(stack->loads);
+	/* Without a caller, the work is not this thread's. */
+	stack->range = caller->pc ? ranges_current() : NULL;
 	stack->caller = caller;
 	stack->top = walk_stack_top(caller->sp);
 	walk_stack(caller, stack->top, stack->view, NULL, &stack->walk);
@@ -168,12 +202,16 @@ static bool send_stack(enum agent_record_kind kind, const struct stack *stack, b
 {
 	static struct stack_frame frames[STACK_MAX_FRAMES];
 	struct walk walk;
+	uint32_t range = 0;
 
+	if (kind == AGENT_STACK && !define_range(stack->range, &range))
+		return false;
 	walk_stack(stack->caller, stack->top, stack->view, frames, &walk);
 
 	struct agent_stack body = { .record = { .kind = kind, .time_ns = now_ns() },
 				    .end = walk.end,
 				    .frame_count = walk.frame_count,
+				    .range = range,
 				    .slice_start = walk.slice_start,
 				    .slice_size = with_slice ? walk.slice_size : 0,
 				    .resume = walk.resume };
@@ -186,7 +224,8 @@ static bool send_stack(enum agent_record_kind kind, const struct stack *stack, b
 
 static uint32_t define_stack(const struct stack *stack)
 {
-	uint64_t key = hash_word(stack->walk.hash, stack->unloads);
+	uint64_t key =
+		hash_word(hash_word(stack->walk.hash, stack->unloads), (uintptr_t)stack->range);
 
 	/* What lies beyond the last frame is unknown, so this one cannot stand for another. */
 	if (can_send_slice(&stack->walk))
@@ -201,8 +240,16 @@ static uint32_t define_stack(const struct stack *stack)
 
 bool agent_is_recording(void)
 {
-	HOLD_LOCK_OR_RETURN(false);
-	return channel_open();
+	struct stack counts = { 0 };
+
+	{
+		HOLD_LOCK_OR_RETURN(false);
+		if (!channel_open())
+			return false;
+		dl_iterate_phdr(count_loads, &counts);
+	}
+	follow_new_code(counts.loads);
+	return true;
 }
 
 void agent_warm_up(const struct caller *caller)
@@ -288,6 +335,38 @@ void agent_report_note(const char *runtime, const char *text)
 	HOLD_LOCK_OR_RETURN();
 	if (channel_open() && !channel_append(&(struct iovec){ &note, sizeof(note) }, 1))
 		channel_count_dropped();
+}
+
+/* Short of room it says "none", since samples had better lack a range than have a wrong one. */
+static bool change_range(const struct range *range)
+{
+	struct agent_range_change change = { .record.kind = AGENT_RANGE_CHANGE };
+
+	HOLD_LOCK_OR_RETURN(true);
+	if (range == reported_range || !channel_open())
+		return true;
+
+	bool has_room =
+		channel_room() > ROOM_KEPT_FROM_RANGES && define_range(range, &change.range);
+	const struct range *told = has_room ? range : NULL;
+
+	if (told != reported_range && (change.thread = define_thread())) {
+		change.record.time_ns = now_ns();
+		if (channel_append(&(struct iovec){ &change, sizeof(change) }, 1))
+			reported_range = told;
+	}
+	return reported_range == range;
+}
+
+void agent_report_range(const struct range *range)
+{
+	static atomic_bool has_complained;
+
+	if (!change_range(range) && range && !atomic_exchange(&has_complained, true))
+		agent_report_note(
+			range->interface,
+			"ranges changed faster than the collector could follow, so some CPU "
+			"samples lack theirs. GPU work has them all the same.");
 }
 
 /* Whether the device can have counted from one to the other while the host saw elapsed_ns pass. */

@@ -8,6 +8,7 @@
 
 #include <errno.h>
 
+#include "agent/ranges.h"
 #include "agent/walk.h"
 #include "agent_channel.h"
 
@@ -71,3 +72,6 @@ void agent_report_wait(const char *runtime, const char *device, const char *call
  * are dropped, and so are notes past a process's 16th. A text is cut at 479 bytes. Takes the lock.
  */
 void agent_report_note(const char *runtime, const char *text);
+
+/* This thread is now in that range, or in none. For its CPU samples: calls find their own. */
+void agent_report_range(const struct range *range);

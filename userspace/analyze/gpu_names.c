@@ -22,3 +22,23 @@ const char *gpu_kernel_name(struct profile *profile, const char *runtime, const 
 
 	return profile_text(profile, name ?: stem);
 }
+
+const char *gpu_kernel_signature(struct profile *profile, const char *runtime, const char *symbol,
+				 bool has_suffix)
+{
+	if (!symbol)
+		return profile_text(profile, UNKNOWN_NAME);
+	/* SYCL names a kernel by a type, which has no parameters. */
+	if (!g_strcmp0(runtime, "OpenCL") || g_str_has_prefix(symbol, "_ZTS"))
+		return gpu_kernel_name(profile, runtime, symbol);
+
+	bool is_descriptor = g_str_has_suffix(symbol, DESCRIPTOR_SUFFIX);
+	bool is_amds = is_descriptor || !g_strcmp0(runtime, "HIP") || !g_strcmp0(runtime, "HSA");
+	g_autofree char *stem =
+		g_strndup(symbol, strlen(symbol) - (is_descriptor ? strlen(DESCRIPTOR_SUFFIX) : 0));
+	g_autofree char *whole =
+		g_strconcat(stem, has_suffix && is_amds ? DESCRIPTOR_SUFFIX : "", NULL);
+	g_autofree char *name = demangle_in_full(whole);
+
+	return profile_text(profile, name);
+}

@@ -8,3 +8,10 @@
  * collector is not to demangle what a job chose. All three are texts of the profile, or NULL.
  */
 const char *gpu_kernel_name(struct profile *profile, const char *runtime, const char *symbol);
+
+/*
+ * As AMD's tools show it: with its parameters and, if asked for, the suffix of its descriptor.
+ * Never NULL.
+ */
+const char *gpu_kernel_signature(struct profile *profile, const char *runtime, const char *symbol,
+				 bool has_suffix);

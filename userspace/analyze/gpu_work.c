@@ -1,5 +1,7 @@
 #include "analyze/gpu_work.h"
 
+#include "base/clock.h"
+
 /* Launches of one shape can differ, since LDS can be asked for at the launch. */
 static bool takes_more(const struct gpu_operation_row *a, const struct gpu_operation_row *b)
 {
@@ -98,6 +100,7 @@ struct keyed *gpu_work_collect(const struct profile *profile, const struct rank 
 		struct gpu_work *work = set->entries->pdata[i];
 
 		/* What ran was called, even if the record of the call was lost. */
+		work->has_lost_calls = work->calls < work->timed_calls;
 		work->calls = MAX(work->calls, work->timed_calls);
 	}
 	g_ptr_array_sort(set->entries, compare_work);
@@ -107,6 +110,15 @@ struct keyed *gpu_work_collect(const struct profile *profile, const struct rank 
 const char *gpu_work_group_items(const struct gpu_work *work)
 {
 	return work->group_items || !work->global_items ? work->group_items : "runtime's choice";
+}
+
+struct cell gpu_work_rate(const struct gpu_work *work)
+{
+	double rate = (double)work->bytes * NS_PER_S / (double)MAX(work->total_ns, 1);
+
+	return cell_if(work->total_ns && work->bytes && work->timed_calls == work->calls &&
+			       !work->has_lost_calls,
+		       (uint64_t)MIN(rate, 0x1p63));
 }
 
 const char *gpu_work_timing(const struct gpu_work *work)

@@ -1,7 +1,7 @@
 /* gpu_work.h - GPU operations summed up: kernels by device and shape, transfers by direction. */
 #pragma once
 
-#include "analyze/profile.h"
+#include "analyze/table.h"
 
 struct gpu_work {
 	const char *device;
@@ -14,6 +14,7 @@ struct gpu_work {
 	uint64_t bytes, total_ns, min_ns, max_ns, queued_ns;
 	/* The launch that allows the least occupancy, or takes the most LDS; NULL if not known. */
 	const struct gpu_operation_row *resources;
+	bool has_lost_calls;
 	bool repeats_device_time; /* some of it does: see profile.h */
 };
 
@@ -27,6 +28,9 @@ struct keyed *gpu_work_collect(const struct profile *profile, const struct rank 
 			       enum gpu_work_kind kind);
 
 const char *gpu_work_group_items(const struct gpu_work *work);
+
+/* Of a transfer, in bytes a second while one ran. Empty unless all its calls were timed. */
+struct cell gpu_work_rate(const struct gpu_work *work);
 
 /* "none" if no call was timed. */
 const char *gpu_work_timing(const struct gpu_work *work);

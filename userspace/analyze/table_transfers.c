@@ -11,13 +11,15 @@ static const struct column columns[] = {
 	{ "bytes", CELL_BYTES, NULL },
 	{ "total_ns", CELL_NANOSECONDS, "total" },
 	GPU_CLOSING_COLUMNS,
+	{ "bytes_per_s", CELL_BYTES, "per second" },
 };
 
 static void add_row(struct table *table, const struct rank *rank, const struct gpu_work *work)
 {
 	table_add(table, id_cell(rank->number), text_cell(work->device), text_cell(work->direction),
 		  number_cell(work->calls), number_cell(work->bytes),
-		  cell_if(work->timed_calls > 0, work->total_ns), GPU_CLOSING_CELLS(rank, work));
+		  cell_if(work->timed_calls > 0, work->total_ns), GPU_CLOSING_CELLS(rank, work),
+		  gpu_work_rate(work));
 }
 
 struct table *transfers_table(const struct profile *profile)

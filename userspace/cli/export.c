@@ -1,18 +1,24 @@
 /* export.c - write a recording's stacks for a viewer or another tool. */
+#include <signal.h>
 #include <stdlib.h>
+#include <string.h>
 
 #include "base/cleanup.h"
+#include "base/progress.h"
 #include "cli/commands.h"
 #include "cli/selection.h"
 #include "output/pprof.h"
+#include "output/rocprof.h"
+#include "output/units.h"
 
 static const struct format {
 	struct choice choice;
-	file_filler *write;
+	file_filler *write; /* NULL for rocprof's, which are several files */
 } formats[] = {
 	{ { "folded", "a line for each stack, in microseconds or bytes" }, folded_write },
 	{ { "svg", "a flame graph with zoom and search, for a browser" }, flame_graph_write },
 	{ { "pprof", "every metric, with job and rank as labels" }, pprof_write },
+	{ { "rocprof", "rocprof's and rocprofv3's CSV files, in the folder of -o" }, NULL },
 };
 
 static const struct metric_choice {
@@ -51,7 +57,7 @@ static const struct grouping_choice {
 static void print_help(void)
 {
 	puts("Usage: rankflame export --format FORMAT [options] [selection] DIR...\n\n"
-	     "Writes the stacks of a recording.\n\n"
+	     "Writes the stacks of a recording, or each run of its GPU kernels.\n\n"
 	     "  --format FORMAT    what to write:");
 	print_choices(CHOICES("format", formats));
 	puts("  --metric NAME      what a stack's width is:");
@@ -75,9 +81,45 @@ static bool choose_view(struct tree_view *view, enum need *need, const char *met
 	return true;
 }
 
+static int export_for_rocprof(struct reading *reading, bool has_view)
+{
+	if (has_view) {
+		complain("rocprof's files hold each rank's kernels and no stacks: leave out "
+			 "--metric and --by");
+		return EXIT_USAGE;
+	}
+	if (!reading->output || !*reading->output || !strcmp(reading->output, "-")) {
+		complain("rocprof's format is several files for each rank: name a folder with -o");
+		return EXIT_USAGE;
+	}
+	reading->selection.keeps_stores = true;
+
+	g_autoptr(owned_profile) profile = reading_load(reading);
+	uint64_t left_out = 0;
+	struct error err;
+
+	if (!profile)
+		return EXIT_FAILURE;
+	reading_remark(profile, NEEDS_NOTHING);
+	signal(SIGXFSZ, SIG_IGN);
+
+	int code = rocprof_write(profile, reading->output, &left_out, &err);
+
+	progress_clear();
+	if (code)
+		complain("%s", err.text);
+	else if (left_out)
+		complain("the files leave out %s that no device timed: see --table kernels",
+			 format_counted(left_out, "launch", "launches").text);
+	if (!code && profile->has_lost_gpu_work)
+		complain(
+			"some GPU work was not recorded, and is not in the files: see the summary");
+	return code ? EXIT_FAILURE : EXIT_SUCCESS;
+}
+
 int export_command(int argc, char **argv)
 {
-	const char *format_name = NULL, *metric = metrics[0].choice.name, *by = NULL;
+	const char *format_name = NULL, *metric = NULL, *by = NULL;
 	const struct own_option options[] = {
 		{ "format", &format_name }, { "metric", &metric }, { "by", &by }, { 0 }
 	};
@@ -91,7 +133,9 @@ int export_command(int argc, char **argv)
 
 	const struct format *format = choose(CHOICES("format", formats), format_name);
 
-	if (!format || !choose_view(&view, &need, metric, by))
+	if (format && !format->write)
+		return export_for_rocprof(&reading, metric || by);
+	if (!format || !choose_view(&view, &need, metric ?: metrics[0].choice.name, by))
 		return EXIT_USAGE;
 
 	g_autoptr(owned_profile) profile = reading_load(&reading);

@@ -143,6 +143,13 @@ static bool is_valid_note(const struct agent_note *note)
 	       memchr(note->text, '\0', sizeof(note->text));
 }
 
+static bool is_valid_range(const struct agent_range *range)
+{
+	return range->record.size > sizeof(*range) &&
+	       memchr(range->interface, '\0', sizeof(range->interface)) &&
+	       memchr(range->name, '\0', range->record.size - sizeof(*range));
+}
+
 static bool is_valid(const struct agent_record *record)
 {
 	switch (record->kind) {
@@ -169,6 +176,10 @@ static bool is_valid(const struct agent_record *record)
 		return record->size >= sizeof(struct agent_mappings);
 	case AGENT_USAGE:
 		return is_valid_usage((const void *)record);
+	case AGENT_RANGE:
+		return is_valid_range((const void *)record);
+	case AGENT_RANGE_CHANGE:
+		return record->size == sizeof(struct agent_range_change);
 	case AGENT_NOTE:
 		return is_valid_note((const void *)record);
 	case AGENT_OWN_ALLOCATOR:

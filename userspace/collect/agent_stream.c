@@ -4,6 +4,7 @@
 
 #include "base/clock.h"
 #include "base/text.h"
+#include "collect/agent_ranges.h"
 #include "collect/listed_mappings.h"
 #include "collect/memory_books.h"
 #include "collect/memory_notes.h"
@@ -26,7 +27,8 @@ static const char *const direction_names[AGENT_DIRECTION_COUNT] = {
 
 struct definition {
 	uint32_t kind;
-	uint32_t id; /* of a thread, a location or a stack; 0 while a stack waits for a table */
+	uint32_t id; /* of a thread, a location, or a stack, as for a range; 0 while a stack waits
+			for a table */
 };
 
 /* A record whose stack is the caller's, without the operation on top. */
@@ -63,6 +65,7 @@ void agent_stream_free(struct agent_stream *stream)
 {
 	if (!stream)
 		return;
+	agent_ranges_forget(stream->recording->ranges, stream);
 	g_array_unref(stream->definitions);
 	g_hash_table_unref(stream->waiting);
 	g_hash_table_unref(stream->notes);
@@ -236,22 +239,66 @@ static void add_from_timer(struct recording *recording, struct process *process,
 		process_watch_count_usage(recording->watch, process, (const void *)record);
 }
 
-static void define_stack(struct agent_stream *stream, struct process *process,
+/* The stack that holds the range and those around it. False if the number is not a range's. */
+static bool find_range(const struct agent_stream *stream, uint64_t number, uint32_t *stack)
+{
+	if (number && (number > UINT32_MAX || !is_defined(stream, number, AGENT_RANGE)))
+		return false;
+	*stack = definition_at(stream, number)->id;
+	return true;
+}
+
+static bool define_range(struct agent_stream *stream, const struct agent_range *range)
+{
+	struct catalog *catalog = stream->recording->catalog;
+	g_autofree char *interface = text_printable(range->interface);
+	g_autofree char *name = text_printable(range->name);
+	uint32_t outer;
+
+	if (!find_range(stream, range->outer, &outer))
+		return false;
+
+	uint32_t location =
+		catalog_named_location(catalog, catalog_module(catalog, "range", interface), name);
+
+	define(stream, AGENT_RANGE, catalog_root_in(catalog, outer, STACK_COMPLETE, location));
+	return true;
+}
+
+static bool change_range(struct agent_stream *stream, const struct process *process,
+			 const struct agent_range_change *change)
+{
+	uint32_t range;
+
+	if (!is_defined(stream, change->thread, AGENT_THREAD) ||
+	    !find_range(stream, change->range, &range))
+		return false;
+	if (process && definition_at(stream, change->thread)->id)
+		agent_ranges_set(stream->recording->ranges, stream, process,
+				 definition_at(stream, change->thread)->id, range);
+	return true;
+}
+
+static bool define_stack(struct agent_stream *stream, struct process *process,
 			 const struct agent_stack *stack)
 {
 	struct recording *recording = stream->recording;
+	struct raw_stack raw = unpack(stack);
 
+	if (!find_range(stream, stack->range, &raw.range))
+		return false;
 	if (!process) {
-		define(stream, AGENT_STACK, catalog_root(recording->catalog, STACK_REMAPPED, 0));
-		return;
+		define(stream, AGENT_STACK,
+		       catalog_root_in(recording->catalog, raw.range, STACK_REMAPPED, 0));
+		return true;
 	}
 
-	struct raw_stack raw = unpack(stack);
 	uint32_t number = define(stream, AGENT_STACK, 0);
 
 	stream->unresolved_stacks++;
 	stacks_resolve(recording->stacks, process, &raw, on_stack_resolved, stream, &number,
 		       sizeof(number));
+	return true;
 }
 
 static void warm_up(struct agent_stream *stream, struct process *process,
@@ -395,8 +442,11 @@ bool agent_stream_add(struct agent_stream *stream, struct process *process,
 			process->has_launches = true;
 		return true;
 	case AGENT_STACK:
-		define_stack(stream, process, body);
-		return true;
+		return define_stack(stream, process, body);
+	case AGENT_RANGE:
+		return define_range(stream, body);
+	case AGENT_RANGE_CHANGE:
+		return change_range(stream, process, body);
 	case AGENT_WARM_UP:
 		warm_up(stream, process, body);
 		return true;

@@ -10,7 +10,7 @@ struct catalog {
 	struct store_writer *store;
 	/* Ids by a text that says all that tells one row from another. */
 	GHashTable *modules, *functions, *source_files, *gpu_locations;
-	struct id_map locations_by_function, roots, callees;
+	struct id_map locations_by_function, roots, callees, cuts_in_ranges;
 	uint32_t last_module, last_function, last_source_file, last_location, last_stack;
 };
 
@@ -42,6 +42,7 @@ void catalog_free(struct catalog *catalog)
 	id_map_release(&catalog->locations_by_function);
 	id_map_release(&catalog->roots);
 	id_map_release(&catalog->callees);
+	id_map_release(&catalog->cuts_in_ranges);
 	g_free(catalog);
 }
 
@@ -76,6 +77,7 @@ void catalog_sweep(struct catalog *catalog, const struct row_cache *rows)
 	id_map_filter(&catalog->locations_by_function, is_kept, &locations);
 	id_map_filter(&catalog->roots, is_kept, &stacks);
 	id_map_filter(&catalog->callees, is_kept, &stacks);
+	id_map_filter(&catalog->cuts_in_ranges, is_kept, &stacks);
 }
 
 /* Takes key. Returns true if it is new, and then its id is the one after *last. */
@@ -201,6 +203,26 @@ uint32_t catalog_root(struct catalog *catalog, enum stack_end end, uint32_t loca
 		return id;
 	return add_stack(catalog, &catalog->roots, key,
 			 (struct stack_row){ .location = location, .cut = cut ? cut->name : NULL });
+}
+
+uint32_t catalog_root_in(struct catalog *catalog, uint32_t range, enum stack_end end,
+			 uint32_t location)
+{
+	const struct cause *cut = cut_cause(end);
+
+	if (!range)
+		return catalog_root(catalog, end, location);
+	if (!cut)
+		return catalog_callee(catalog, range, location);
+
+	/* The root that it would be outside any range stands for the cause and the location. */
+	uint64_t key = (uint64_t)range << 32 | catalog_root(catalog, end, location);
+
+	return id_map_find(&catalog->cuts_in_ranges, key)
+		       ?: add_stack(catalog, &catalog->cuts_in_ranges, key,
+				    (struct stack_row){ .parent = range,
+							.location = location,
+							.cut = cut->name });
 }
 
 uint32_t catalog_callee(struct catalog *catalog, uint32_t stack, uint32_t location)

@@ -34,4 +34,7 @@ uint32_t catalog_gpu_location(struct catalog *catalog, const char *runtime, cons
 
 /* The outermost frame of a walk that ended so. location may be 0 if the walk was cut. */
 uint32_t catalog_root(struct catalog *catalog, enum stack_end end, uint32_t location);
+/* Likewise, on top of a stack of ROCTx or NVTX ranges, unless that is 0. */
+uint32_t catalog_root_in(struct catalog *catalog, uint32_t range, enum stack_end end,
+			 uint32_t location);
 uint32_t catalog_callee(struct catalog *catalog, uint32_t stack, uint32_t location);

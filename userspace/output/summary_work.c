@@ -3,7 +3,6 @@
 
 #include "analyze/gpu_work.h"
 #include "analyze/hot_spots.h"
-#include "base/clock.h"
 #include "output/layout.h"
 #include "output/summary.h"
 #include "output/table_formats.h"
@@ -104,12 +103,8 @@ static void add_batch(struct table *table, const struct gpu_work *work, const ch
 
 static void add_transfer(struct table *table, const struct gpu_work *work, const char *device)
 {
-	/* The bytes are those of all calls, so a rate needs the time of all. */
-	bool has_rate = work->total_ns && work->timed_calls == work->calls;
-	double rate = has_rate ? (double)work->bytes * NS_PER_S / work->total_ns : 0;
-
 	table_add(table, cell_if(work->timed_calls, work->total_ns), number_cell(work->calls),
-		  number_cell(work->bytes), cell_if(has_rate, MIN(rate, 0x1p63)),
+		  number_cell(work->bytes), gpu_work_rate(work),
 		  table_keep(table, g_strdelimit(g_strdup(work->direction), "_", ' ')),
 		  text_cell(device), job_cell(work->job));
 }
@@ -139,8 +134,10 @@ static const struct gpu_section {
 	const char *timing, *title;
 } gpu_sections[] = {
 	{ &kernels, TIMING_DEVICE, "GPU kernels (sizes in work-items)" },
+	{ &kernels, TIMING_SAMPLED, "GPU kernels (sizes in work-items)" },
 	{ &kernels, TIMING_NONE, "GPU kernels (sizes in work-items)" },
 	{ &transfers, TIMING_DEVICE, "GPU transfers" },
+	{ &transfers, TIMING_SAMPLED, "GPU transfers" },
 	{ &transfers, TIMING_NONE, "GPU transfers" },
 	{ &batches, TIMING_DRIVER, "GPU batches (of unnamed kernels or copies)" },
 };
@@ -148,8 +145,9 @@ static const struct gpu_section {
 /* Whatever a damaged store calls it, work must show up in some section. */
 static bool is_in_section(const struct gpu_work *work, const struct gpu_section *section)
 {
-	bool is_known =
-		!g_strcmp0(work->timing, TIMING_DRIVER) || !g_strcmp0(work->timing, TIMING_NONE);
+	bool is_known = !g_strcmp0(work->timing, TIMING_DRIVER) ||
+			!g_strcmp0(work->timing, TIMING_SAMPLED) ||
+			!g_strcmp0(work->timing, TIMING_NONE);
 
 	return !strcmp(is_known ? work->timing : TIMING_DEVICE, section->timing);
 }
@@ -196,8 +194,10 @@ static void write_left_out(const struct gpu_listing *listing, guint count,
 static void write_gpu_title(const struct gpu_section *section, const char *device, bool is_timed,
 			    FILE *out)
 {
-	g_autofree char *timing = is_timed ? g_strconcat(", timed by the ", section->timing, NULL)
-					   : g_strdup(", counted but not timed");
+	g_autofree char *timing = !is_timed ? g_strdup(", counted but not timed")
+				  : strcmp(section->timing, TIMING_SAMPLED) != 0
+					  ? g_strconcat(", timed by the ", section->timing, NULL)
+					  : g_strdup(", with times estimated by sampling");
 	g_autofree char *title = g_strjoin(" on ", section->title, device, NULL);
 	g_autofree char *fitted = text_abridge(title, PAGE_WIDTH - text_width(timing));
 
@@ -239,6 +239,8 @@ void summary_write_gpu(const struct profile *profile, FILE *out)
 
 const char *gpu_time_heading(const struct profile *profile)
 {
+	if (profile->has_sampled_time)
+		return "gpu (estimated)";
 	if (!profile->has_driver_time)
 		return "gpu";
 	return profile->has_device_time ? "gpu (device or driver)" : "gpu (driver)";

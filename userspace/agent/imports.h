@@ -1,0 +1,17 @@
+/* imports.h - have loaded code call the agent instead of some functions of a library. x86-64. */
+#pragma once
+
+#include <stdbool.h>
+#include <stddef.h>
+
+struct import {
+	const char *name;
+	void *replacement;
+	void *_Atomic original; /* set once, before the replacement can be called; stays loaded */
+};
+
+/*
+ * In each object that is linked with a library whose name holds this text, replaces all the imports
+ * or none. Returns false if one had to be left as it was. Takes the lock, and the loader's.
+ */
+bool imports_replace(const char *library, struct import *imports, size_t count);

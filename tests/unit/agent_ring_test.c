@@ -120,6 +120,9 @@ static void add_one_of_each(struct fixture *fixture, uint32_t slice_max)
 	add_sample(fixture, 1 + below(fixture, 4));
 	add(fixture, AGENT_MAPPINGS, sizeof(struct agent_mappings) + 8);
 	add(fixture, AGENT_USAGE, sizeof(struct agent_usage));
+	add(fixture, AGENT_NOTE, sizeof(struct agent_note));
+	add(fixture, AGENT_RANGE, sizeof(struct agent_range) + 8);
+	add(fixture, AGENT_RANGE_CHANGE, sizeof(struct agent_range_change));
 }
 
 /* Uses all that a record promises, in a copy of just its size, so that ASan sees any excess. */
@@ -128,10 +131,14 @@ static void use_record(const struct agent_record *record)
 	g_autofree void *copy = g_memdup2(record, record->size);
 	const struct agent_operation *operation = copy;
 	const struct agent_stack *stack =
- record->kind == AGENT_SAMPLE ? &((struct agent_sample *)copy)->stack : copy;
+		record->kind == AGENT_SAMPLE ? &((struct agent_sample *)copy)->stack : copy;
 
 	if (record->kind == AGENT_THREAD)
 		assert_in_range(strlen(((struct agent_thread *)copy)->name), 0, 19);
+	if (record->kind == AGENT_NOTE)
+		assert_in_range(strlen(((struct agent_note *)copy)->text), 0, record->size);
+	if (record->kind == AGENT_RANGE)
+		assert_in_range(strlen(((struct agent_range *)copy)->name), 0, record->size);
 	if (record->kind == AGENT_OPERATION) {
 		const char *text = operation->texts;
 
@@ -142,7 +149,8 @@ static void use_record(const struct agent_record *record)
 			text += strlen(text) + 1;
 		assert_true(text <= (char *)copy + record->size);
 	}
-	if (record->kind == AGENT_STACK || record->kind == AGENT_WARM_UP || record->kind == AGENT_SAMPLE) {
+	if (record->kind == AGENT_STACK || record->kind == AGENT_WARM_UP ||
+	    record->kind == AGENT_SAMPLE) {
 		assert_in_range(stack->end, STACK_COMPLETE, STACK_TOO_DEEP);
 		assert_in_range(stack->frame_count, 1, STACK_MAX_FRAMES);
 		assert_ptr_equal((char *)(stack->frames + stack->frame_count) + stack->slice_size,

@@ -181,7 +181,8 @@ uint32_t known_gpu_stack(struct known_store *store, const char *callers, const c
 {
 	struct stack_row stack = { .parent = known_stack(store, callers) };
 
-	stack.id = stack.location = operation.location = put_location(store, "gpu", "OpenCL", name);
+	stack.id = stack.location = operation.location =
+		put_location(store, "gpu", store->runtime ?: "OpenCL", name);
 	operation.device = operation.device ?: "gpu0";
 	operation.timing = operation.timing ?: TIMING_DEVICE;
 	store_put_gpu_operation(store->writer, &operation);
@@ -189,14 +190,30 @@ uint32_t known_gpu_stack(struct known_store *store, const char *callers, const c
 	return stack.id;
 }
 
+void known_put(struct known_store *store, struct record record)
+{
+	void *process =
+		g_hash_table_lookup(store->process_of_thread, GINT_TO_POINTER(record.thread));
+
+	record.time_ns += KNOWN_START_NS;
+	store_put_record(store->writer, GPOINTER_TO_INT(process), &record);
+}
+
 void known_record(struct known_store *store, uint32_t thread, uint32_t stack, enum metric metric,
 		  uint32_t count, uint64_t weight)
 {
-	void *process = g_hash_table_lookup(store->process_of_thread, GINT_TO_POINTER(thread));
+	known_put(store, (struct record){ 0, 0, thread, stack, metric, count, weight });
+}
 
-	store_put_record(
-		store->writer, GPOINTER_TO_INT(process),
-		&(struct record){ KNOWN_START_NS, 0, thread, stack, metric, count, weight });
+void known_dispatch(struct known_store *store, uint32_t thread, uint32_t stack, uint64_t call_ns,
+		    uint64_t start_ns, uint64_t end_ns)
+{
+	uint64_t queued_ns = start_ns - call_ns, run_ns = end_ns - start_ns;
+
+	known_put(store, (struct record){ call_ns, 0, thread, stack, METRIC_GPU_CALL, 1, 0 });
+	known_put(store, (struct record){ call_ns, queued_ns, thread, stack, METRIC_GPU_QUEUED, 1,
+					  queued_ns });
+	known_put(store, (struct record){ start_ns, run_ns, thread, stack, METRIC_GPU, 1, run_ns });
 }
 
 void known_cpu(struct known_store *store, uint32_t thread, const char *frames, double seconds)

@@ -18,6 +18,7 @@ struct known_store {
 	struct store_writer *writer;
 	struct run_row run;
 	int64_t last_id;
+	const char *runtime; /* of the GPU stacks from now on; NULL for OpenCL */
 	GHashTable *process_of_thread;
 };
 
@@ -42,6 +43,11 @@ uint32_t known_thread(struct known_store *store, uint32_t process, const char *n
 uint32_t known_stack(struct known_store *store, const char *frames);
 uint32_t known_gpu_stack(struct known_store *store, const char *callers, const char *name,
 			 struct gpu_operation_row operation);
+
+/* The times of these two count from KNOWN_START_NS. */
+void known_put(struct known_store *store, struct record record);
+void known_dispatch(struct known_store *store, uint32_t thread, uint32_t stack, uint64_t call_ns,
+		    uint64_t start_ns, uint64_t end_ns);
 
 void known_record(struct known_store *store, uint32_t thread, uint32_t stack, enum metric metric,
 		  uint32_t count, uint64_t weight);

@@ -190,12 +190,17 @@ static void write_rich_store(void)
 		known_launch(store, rank, known_gpu_stack(store, "main", "k", kernel), 1, 5000);
 		known_launch(store, rank, known_gpu_stack(store, "main", "write", copy), 1, 5000);
 		known_launch(store, shell, known_gpu_stack(store, "main", "ring", ring), 1, 5000);
+		known_dispatch(store, rank, known_gpu_stack(store, "main", "k", kernel), 0,
+			       1L << 32, (1L << 32) + 9);
+		known_put(store, (struct record){ 9000, 0, rank, known_stack(store, "pack"),
+						  METRIC_CPU, 20, 1 << 30 });
 		store_put_loss(store->writer, &(struct loss_row){ rank, "sample_ring_full", 1 });
 		store_put_device(store->writer,
 				 &(struct device_row){ number + 1, "0:1", "xe", "Max", 9 });
 		store_put_device_reading(store->writer,
 					 &(struct device_reading_row){ 1, rank, 1, 2, 3, 4 });
-		store_put_device_use(store->writer, &(struct device_use_row){ 1, rank, 5, 6, 1 });
+		store_put_device_use(store->writer,
+				     &(struct device_use_row){ 1, rank, 5, 6, !number });
 		known_cpu(store,
 			  known_process(store, (struct process_row){ .name = "other",
 								     .job = number ? "7" : NULL,
@@ -270,6 +275,12 @@ static void no_content_crashes_a_reader_or_reaches_the_terminal(G_GNUC_UNUSED vo
 		"report --table device_readings out",
 		"report --table device_shares out",
 		"export --format folded --by job out",
+		"report --table gpu_activity out",
+		"report --table gpu_gaps out",
+		"report --table gpu_idle out",
+		"report --table gpu_waits out",
+		"report --table gpu_placement out",
+		"export --format rocprof -o csv out",
 	};
 	g_autoptr(GRand) random = g_rand_new_with_seed(5);
 	g_autofree char *original = NULL;

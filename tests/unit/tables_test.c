@@ -160,8 +160,8 @@ static void transfers_are_summed_by_direction(G_GNUC_UNUSED void **state)
 	known_record(store, rank, known_gpu_stack(store, "main", "clEnqueueReadBuffer", out),
 		     METRIC_GPU_CALL, 1, 64);
 	known_close(store);
-	assert_rows(CSV("transfers"), "0,gpu0,host_to_device,3,4100,800,device,0,1,node1,101,,w\n"
-				      "0,gpu0,device_to_host,1,64,,none,0,1,node1,101,,w\n");
+	assert_rows(CSV("transfers"), "0,gpu0,host_to_device,3,4100,800,device,0,1,node1,101,,w,\n"
+				      "0,gpu0,device_to_host,1,64,,none,0,1,node1,101,,w,\n");
 	assert_rows(CSV("kernels"), "");
 }
 

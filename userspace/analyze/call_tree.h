@@ -10,6 +10,7 @@ enum frame_kind {
 	FRAME_MPI,
 	FRAME_KERNEL,
 	FRAME_GPU,
+	FRAME_RANGE,	 /* one that the program named, with ROCTx or NVTX */
 	FRAME_GROUP,	 /* a job, a rank, a process or a thread */
 	FRAME_TRUNCATED, /* the root of walks that fell short */
 };

@@ -22,26 +22,26 @@ static bool has_name(const struct frame *frame)
 	       !g_str_has_prefix(frame->name + strlen(frame->module), "+0x");
 }
 
-/*
- * The function that the programmer can act on: memcpy and the kernel work for their caller, and
- * a function without a name for the nearest named one in its library.
- */
-static const char *responsible_function(const struct total *total)
+const struct frame *responsible_function(const struct path *leaf)
 {
-	const struct path *path = total->path;
+	const struct path *path = leaf;
 
-	if (total->metric != METRIC_CPU || path->mpi_call)
-		return NULL;
 	while (path && is_system_code(path->frame))
 		path = path->parent;
 	if (!path)
-		return total->path->function->name;
+		return leaf->function;
 	for (const struct path *up = path; up && up->frame->module == path->frame->module;
 	     up = up->parent)
 		if (up->frame->kind == FRAME_NATIVE && has_name(up->frame))
-			return strcmp(up->frame->name, "main") ? up->frame->name
-							       : path->frame->name;
-	return path->frame->name;
+			return strcmp(up->frame->name, "main") ? up->frame : path->frame;
+	return path->frame;
+}
+
+static const char *code_outside_mpi(const struct total *total)
+{
+	return total->metric == METRIC_CPU && !total->path->mpi_call
+		       ? responsible_function(total->path)->name
+		       : NULL;
 }
 
 static const char *gpu_operation(const struct total *total)
@@ -102,7 +102,7 @@ static struct top_excess compare(struct world world, const struct rank *slow, na
 
 struct top_excess excess_code(struct world world, const struct rank *slow)
 {
-	return compare(world, slow, responsible_function, 1);
+	return compare(world, slow, code_outside_mpi, 1);
 }
 
 struct top_excess excess_gpu_work(struct world world, const struct rank *slow)

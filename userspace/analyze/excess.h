@@ -19,6 +19,12 @@ struct top_excess {
 	double sum_ns; /* of all names that have one */
 };
 
+/*
+ * The function that the programmer can act on: memcpy and the kernel work for their caller, and
+ * a function without a name for the nearest named one in its library.
+ */
+const struct frame *responsible_function(const struct path *leaf);
+
 /* The functions outside MPI that slow ran for longer than the others did on average. */
 struct top_excess excess_code(struct world world, const struct rank *slow);
 

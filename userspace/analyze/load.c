@@ -63,6 +63,9 @@ static int read_store(const struct loader *loader, const struct store_file *file
 
 	if (!code)
 		profile_merge(profile, &rows, file->host, selector);
+	if (!code && loader->selection->keeps_stores)
+		((struct node *)profile->nodes->pdata[profile->nodes->len - 1])->store =
+			store_file_copy(file);
 	node_rows_release(&rows);
 	return code;
 }

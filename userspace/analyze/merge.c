@@ -2,6 +2,7 @@
 
 #include <string.h>
 
+#include "analyze/gpu_activity.h"
 #include "analyze/job.h"
 #include "analyze/memory_merge.h"
 #include "base/progress.h"
@@ -153,6 +154,7 @@ static void merge_process(struct merge *merge, const struct process_row *row, st
 		.parent = parent,
 		.name = known(merge, row->name),
 		.command = known(merge, row->command ?: row->name),
+		.id = row->id,
 		.pid = row->pid,
 		.end_ns = row->end_ns,
 		.lifetime_ns = time_between(MAX(row->start_ns, run->start_ns),
@@ -343,6 +345,7 @@ static void merge_stacks(struct merge *merge)
 
 	merge_resident_sizes(&merged);
 	merge_memory_records(&merged);
+	merge_gpu_activity(&merged, merge->devices);
 	stack_names_free(names);
 }
 
@@ -453,8 +456,8 @@ void profile_merge(struct profile *profile, const struct node_rows *rows, const 
 
 	merge_run(&merge, host);
 	merge_processes_and_threads(&merge);
-	merge_stacks(&merge);
 	merge_devices(&merge);
+	merge_stacks(&merge);
 	merge_allotments(&merge);
 	for (guint i = 0; i < rows->device_uses->len; i++)
 		merge_device_use(&merge,

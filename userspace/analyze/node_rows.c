@@ -32,6 +32,8 @@ static const struct source {
 	{ TABLE_PROCESS_MEMORY, offsetof(struct node_rows, process_memory) },
 	{ TABLE_RESIDENT_SIZES, offsetof(struct node_rows, resident_sizes) },
 	{ TABLE_ALLOTMENTS, offsetof(struct node_rows, allotments) },
+	{ TABLE_GPU_ACTIVITY, offsetof(struct node_rows, gpu_activity) },
+	{ TABLE_GPU_IDLE, offsetof(struct node_rows, gpu_idle) },
 };
 
 static GArray **array_of(struct node_rows *rows, const struct source *source)

@@ -12,7 +12,7 @@ struct node_rows {
 	GArray *run, *processes, *threads, *modules, *functions, *locations, *source_files;
 	GArray *source_lines, *gpu_operations, *stacks, *losses, *notes, *totals, *gaps;
 	GArray *anchors, *node, *users, *devices, *device_readings, *device_uses;
-	GArray *process_memory, *resident_sizes, *allotments;
+	GArray *process_memory, *resident_sizes, *allotments, *gpu_activity, *gpu_idle;
 	GArray *memory_records;	 /* struct record, in no order */
 	bool *is_memory_skipped; /* by row of processes */
 };

@@ -3,7 +3,9 @@
 #include <string.h>
 
 #include "analyze/application.h"
+#include "analyze/gpu_activity.h"
 #include "analyze/job.h"
+#include "store/reader.h"
 #include "store/table_reader.h"
 
 static void release_rank(void *pointer)
@@ -13,6 +15,11 @@ static void release_rank(void *pointer)
 	g_ptr_array_unref(rank->members);
 	g_free(rank->totals);
 	g_array_unref(rank->memory.uses);
+}
+
+static void release_node(void *node)
+{
+	store_file_free(((struct node *)node)->store);
 }
 
 static void release_job(void *job)
@@ -25,13 +32,14 @@ struct profile *profile_new(void)
 	struct profile *profile = g_new(struct profile, 1);
 
 	*profile = (struct profile){
-		.nodes = g_ptr_array_new(),
+		.nodes = g_ptr_array_new_with_free_func(release_node),
 		.devices = g_ptr_array_new(),
 		.users = g_ptr_array_new(),
 		.stored_hosts = g_ptr_array_new(),
 		.jobs = g_ptr_array_new_with_free_func(release_job),
 		.device_shares = keyed_new(struct device_share, busy_ns),
 		.ranks = g_ptr_array_new_with_free_func(release_rank),
+		.gpu_activities = g_array_new(false, false, sizeof(struct gpu_activity)),
 		.gaps = g_array_new(false, false, sizeof(struct gap)),
 		.cuts = keyed_new(struct cut, samples),
 		.losses = keyed_new(struct lost, count),
@@ -60,6 +68,7 @@ void profile_free(struct profile *profile)
 	g_ptr_array_unref(profile->jobs);
 	keyed_free(profile->device_shares);
 	g_ptr_array_unref(profile->ranks);
+	g_array_unref(profile->gpu_activities);
 	g_array_unref(profile->gaps);
 	keyed_free(profile->cuts);
 	keyed_free(profile->losses);
@@ -212,7 +221,7 @@ static int compare_frames(const void *a, const void *b)
 						    g_strcmp0(first->module, second->module);
 }
 
-static int compare_ranks(const void *a, const void *b)
+int compare_ranks(const void *a, const void *b)
 {
 	const struct rank *first = *(void *const *)a, *second = *(void *const *)b;
 
@@ -233,6 +242,15 @@ static int compare_shares(const void *a, const void *b)
 	return compare_ranks(&first->rank, &second->rank);
 }
 
+static int compare_activities(const void *a, const void *b)
+{
+	const struct gpu_activity *first = a, *second = b;
+
+	return first->rank->job != second->rank->job
+		       ? job_compare(first->rank->job, second->rank->job)
+		       : compare_ranks(&first->rank, &second->rank);
+}
+
 static void sum_gpu_time(struct rank *rank)
 {
 	for_each_total (total, rank) {
@@ -245,6 +263,7 @@ static void sum_gpu_time(struct rank *rank)
 		} else {
 			rank->has_device_time = true;
 		}
+		rank->has_sampled_time |= is_timed_by(total, TIMING_SAMPLED);
 		rank->has_gpu_time = true;
 	}
 }
@@ -271,6 +290,7 @@ void profile_finish(struct profile *profile)
 	tell_worlds_apart(profile);
 	g_ptr_array_sort(profile->ranks, compare_ranks);
 	g_ptr_array_sort(profile->device_shares->entries, compare_shares);
+	g_array_sort(profile->gpu_activities, compare_activities);
 	for (guint i = 0; i < profile->ranks->len; i++) {
 		struct rank *rank = profile->ranks->pdata[i];
 
@@ -290,6 +310,7 @@ void profile_finish(struct profile *profile)
 		profile->has_buffers |= rank_buffer_peak(rank) > 0;
 		profile->has_launches |= rank->has_launches;
 		profile->has_device_time |= rank->has_device_time;
+		profile->has_sampled_time |= rank->has_sampled_time;
 		profile->has_driver_time |= rank->has_driver_time;
 	}
 	jobs_finish(profile);

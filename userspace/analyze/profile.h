@@ -58,6 +58,7 @@ struct node {
 	bool has_lost_exits;
 	const struct node_row *hardware; /* NULL if it was not recorded */
 	guint device_count;
+	struct store_file *store; /* NULL unless the selection keeps stores */
 };
 
 struct user {
@@ -101,6 +102,7 @@ struct member {
 	const struct node *node;
 	struct member *parent; /* may be NULL, or in another rank */
 	const char *name, *command;
+	int64_t id;  /* in its node's store */
 	int64_t pid; /* may be STORE_NONE */
 	uint64_t lifetime_ns;
 	uint64_t cpu_ns;
@@ -179,6 +181,7 @@ struct rank {
 	uint64_t wait_ns;   /* that of the thread that waited longest */
 	uint64_t samples, cut_samples, lost_samples;
 	bool has_gpu_work, has_gpu_time, has_device_time, has_driver_time, has_launches;
+	bool has_sampled_time; /* some of its device time is an estimate */
 };
 
 /* A world, whether it was selected or not. */
@@ -196,6 +199,7 @@ struct device {
 	int64_t memory_bytes;
 	const struct device_reading_row *readings; /* by time */
 	size_t reading_count;
+	bool has_work, may_have_work; /* of any recorded process, selected or not */
 };
 
 /* What one rank did with one device, as the driver accounts for it. */
@@ -259,9 +263,11 @@ struct profile {
 	guint ranked_count; /* how many of those have a number */
 	uint64_t cpu_ns, samples, cut_samples, lost_samples;
 	bool has_gpu_work, has_gpu_time, has_device_time, has_driver_time, has_launches;
+	bool has_sampled_time, has_lost_gpu_work;
 	bool has_memory, has_heap, has_buffers;
 
 	struct keyed *device_shares; /* in the order of ranks */
+	GArray *gpu_activities;	     /* likewise, but with each job's together */
 	GArray *gaps;
 	struct keyed *cuts, *losses, *problems, *notes;
 	struct keyed *frames, *paths, *leaves, *rank_index, *job_index, *world_index;
@@ -297,6 +303,9 @@ const struct world_entry *profile_world(const struct profile *profile, const str
 
 /* Once all nodes are in: sorts frames, ranks and jobs, labels them and sums them up. */
 void profile_finish(struct profile *profile);
+
+/* For g_ptr_array_sort(): the order of a profile's ranks. */
+int compare_ranks(const void *a, const void *b);
 
 /* 0 if unknown. */
 static inline int64_t node_real_time(const struct node *node, int64_t monotonic_ns)
@@ -348,6 +357,12 @@ static inline bool counts_launches(const struct total *total)
 
 	return total->metric == METRIC_GPU_CALL && !(operation && operation->direction) &&
 	       !(is_timed_by(total, TIMING_DRIVER) && total->thread->process->has_runtime_launches);
+}
+
+/* A driver also counts a little time for a GPU that is merely opened. */
+static inline bool is_notable_busy_time(const struct node *node, uint64_t busy_ns)
+{
+	return busy_ns > node->duration_ns / 100;
 }
 
 static inline uint64_t rank_buffer_peak(const struct rank *rank)

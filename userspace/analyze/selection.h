@@ -14,6 +14,7 @@ struct selection {
 	const char *user;	    /* a name or a uid */
 	GArray *ranks;		    /* of struct rank_range */
 	int64_t since_ns, until_ns; /* real; 0 if not given */
+	bool keeps_stores;	    /* so that their records can be read afterwards */
 	bool is_overview;	    /* for the summary and the graphs, which need no source lines */
 };
 

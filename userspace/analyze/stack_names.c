@@ -63,6 +63,8 @@ static enum frame_kind kind_of(const struct module_row *module, const struct fun
 		return FRAME_KERNEL;
 	if (module && !g_strcmp0(module->kind, "gpu"))
 		return FRAME_GPU;
+	if (module && !g_strcmp0(module->kind, "range"))
+		return FRAME_RANGE;
 	return function && function->is_mpi > 0 ? FRAME_MPI : FRAME_NATIVE;
 }
 
@@ -156,18 +158,24 @@ static const struct named_location *location_of(struct stack_names *names, int64
 }
 
 /* What a walk that stopped at location hangs from. */
-static struct named_stack truncated_root(struct profile *profile, const char *cause,
-					 const struct named_location *location)
+static struct named_stack truncated_in(struct profile *profile, const struct path *range,
+				       const char *cause, const struct named_location *location)
 {
 	const char *name = profile_text(profile, "[truncated]");
 	struct cut key = { .cause = profile_text(profile, cause),
 			   .module = location->frames[0].frame->module };
 
 	return (struct named_stack){
-		.path = profile_path(profile, NULL,
+		.path = profile_path(profile, range,
 				     frame_named(profile, name, NULL, FRAME_TRUNCATED)),
 		.cut = keyed_get(profile->cuts, &key),
 	};
+}
+
+static struct named_stack truncated_root(struct profile *profile, const char *cause,
+					 const struct named_location *location)
+{
+	return truncated_in(profile, NULL, cause, location);
 }
 
 static struct named_stack extend(struct profile *profile, struct named_stack stack,
@@ -201,7 +209,9 @@ static void name_stack(struct stack_names *names, gssize index)
 	gssize caller = caller_of(names, index);
 	struct named_stack base = { 0 };
 
-	if (caller != NO_ROW)
+	if (caller != NO_ROW && row->cut && names->stacks[caller].path->frame->kind == FRAME_RANGE)
+		base = truncated_in(names->profile, names->stacks[caller].path, row->cut, location);
+	else if (caller != NO_ROW)
 		base = names->stacks[caller];
 	else if (row->parent != STORE_NONE && row->parent != 0)
 		base = truncated_root(names->profile, CUT_NOT_STORED, location);

@@ -18,7 +18,7 @@ static const struct column columns[] = {
 
 static const char *const kind_names[FRAME_TRUNCATED + 1] = {
 	[FRAME_NATIVE] = "native", [FRAME_INLINED] = "inlined", [FRAME_MPI] = "mpi",
-	[FRAME_KERNEL] = "kernel", [FRAME_GPU] = "gpu",
+	[FRAME_KERNEL] = "kernel", [FRAME_GPU] = "gpu",		[FRAME_RANGE] = "range",
 };
 
 struct function {

@@ -24,6 +24,8 @@ static const struct column columns[] = {
 
 static const char *gpu_timing(const struct rank *rank)
 {
+	if (rank->has_sampled_time)
+		return TIMING_SAMPLED;
 	if (rank->has_driver_time)
 		return rank->has_device_time ? TIMING_DEVICE "+" TIMING_DRIVER : TIMING_DRIVER;
 	return rank->has_device_time ? TIMING_DEVICE : rank->has_gpu_work ? TIMING_NONE : NULL;

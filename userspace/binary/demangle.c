@@ -27,21 +27,21 @@ static void append_output(const char *text, size_t size, void *context)
 }
 
 /* The callback interface allocates nothing, so it can be left at any time. */
-static bool run_libiberty(const char *symbol, GString *name)
+static bool run_libiberty(const char *symbol, int options, GString *name)
 {
 	struct output output = { .text = name };
 
 	if (setjmp(output.too_long))
 		return false;
 	/* With its own limit, it refuses names of more than 1,024 bytes. */
-	return cplus_demangle_v3_callback(symbol, DMGL_ANSI | DMGL_NO_RECURSE_LIMIT, append_output,
-					  &output);
+	return cplus_demangle_v3_callback(symbol, options | DMGL_ANSI | DMGL_NO_RECURSE_LIMIT,
+					  append_output, &output);
 }
 
 static bool demangle_cpp(const char *symbol, GString *name)
 {
 	if (!g_str_has_prefix(symbol, "_Z") || strlen(symbol) > MANGLED_MAX ||
-	    !run_libiberty(symbol, name))
+	    !run_libiberty(symbol, 0, name))
 		return false;
 	g_string_replace(name, "[abi:cxx11]", "", 0);
 	return true;
@@ -165,5 +165,15 @@ char *demangle(const struct elf_file *file, const char *symbol)
 	    !(demangle_intel_fortran(stem, g_string_truncate(name, 0)) && may_be_from_intel(file)))
 		g_string_assign(name, stem);
 	append_suffix(name, suffix);
+	return g_string_free(name, false);
+}
+
+char *demangle_in_full(const char *symbol)
+{
+	GString *name = g_string_new(NULL);
+
+	if (!g_str_has_prefix(symbol, "_Z") || strlen(symbol) > MANGLED_MAX ||
+	    !run_libiberty(symbol, DMGL_PARAMS, name))
+		g_string_assign(name, symbol);
 	return g_string_free(name, false);
 }

@@ -9,3 +9,6 @@
  * the one that has the symbol, or NULL.
  */
 char *demangle(const struct elf_file *file, const char *symbol);
+
+/* For g_free(): a C++ name as __cxa_demangle() gives it, and any other as it is. */
+char *demangle_in_full(const char *symbol);

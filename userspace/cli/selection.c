@@ -152,11 +152,19 @@ void reading_remark(const struct profile *profile, enum need need)
 		complain("this is %s", others);
 	if (need == NEEDS_SAMPLES && !profile->samples)
 		complain("there are no samples: record a longer run, or raise the rate with -F");
-	if ((need == NEEDS_GPU_WORK || need == NEEDS_GPU_TIME) && !profile->has_gpu_work)
+	if ((need == NEEDS_GPU_WORK || need == NEEDS_GPU_TIME || need == NEEDS_GPU_ACTIVITY) &&
+	    !profile->has_gpu_work)
 		complain("no GPU work was seen: if there was some, the summary or "
 			 "'rankflame doctor' says why");
 	else if (need == NEEDS_GPU_TIME && !profile->has_gpu_time)
 		complain("GPU work was counted but not timed: try --metric launches");
+	else if (need == NEEDS_GPU_ACTIVITY && !profile->has_gpu_time)
+		complain("GPU work was counted but not timed, so busy and idle times are unknown: "
+			 "start the job with rankflame record -- COMMAND");
+	else if (need == NEEDS_GPU_ACTIVITY &&
+		 (profile->resolution_ns || !profile->gpu_activities->len))
+		complain("this recording is summed up or of format 1, so busy and idle times are "
+			 "unknown: see --table kernels, or record again");
 	if (need == NEEDS_MEMORY && !profile->has_memory)
 		complain("no memory was recorded: record without --no-memory, or see the summary");
 	if (need == NEEDS_BUFFERS && !profile->has_buffers)

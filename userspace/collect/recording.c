@@ -1,6 +1,7 @@
 #include "collect/recording.h"
 
 #include "base/clock.h"
+#include "collect/agent_ranges.h"
 #include "collect/binaries.h"
 #include "collect/memory_books.h"
 #include "process/owners.h"
@@ -45,6 +46,7 @@ struct recording *recording_new(const struct recording_parts *parts)
 	recording->processes->owners = parts->is_attached ? recording->owners : NULL;
 	recording->processes->chosen_ranks = parts->chosen_ranks;
 	recording->stacks = stacks_new(recording);
+	recording->ranges = agent_ranges_new();
 	recording->memory = memory_books_new(recording);
 	recording->losses = g_hash_table_new(NULL, NULL);
 	recording->notes = g_hash_table_new_full(hash_note, is_same_note, free_note, NULL);
@@ -57,6 +59,7 @@ void recording_free(struct recording *recording)
 		return;
 	memory_books_free(recording->memory);
 	stacks_free(recording->stacks);
+	agent_ranges_free(recording->ranges);
 	processes_free(recording->processes);
 	binaries_free(recording->binaries);
 	g_ptr_array_unref(recording->owners);

@@ -36,6 +36,7 @@ struct recording {
 	struct processes *processes;
 	struct binaries *binaries;
 	struct stacks *stacks;
+	struct agent_ranges *ranges;
 	struct memory_books *memory;
 	struct process_watch *watch; /* NULL with BPF */
 	struct unwind_pool *pool;

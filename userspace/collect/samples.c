@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "base/clock.h"
+#include "collect/agent_ranges.h"
 #include "events.h"
 #include "process/procfs.h"
 
@@ -67,8 +68,11 @@ void samples_put(struct recording *recording, struct process *process, uint32_t 
 		 uint64_t time_ns, uint64_t weight_ns, const struct raw_stack *raw)
 {
 	struct sample_note note = { time_ns, weight_ns, process->id, thread };
+	struct raw_stack ranged = *raw;
 
-	stacks_resolve(recording->stacks, process, raw, put_record, recording, &note, sizeof(note));
+	ranged.range = agent_ranges_find(recording->ranges, process, thread);
+	stacks_resolve(recording->stacks, process, &ranged, put_record, recording, &note,
+		       sizeof(note));
 }
 
 static size_t size_without_slice(const struct sample_event *event)

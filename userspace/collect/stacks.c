@@ -23,6 +23,7 @@ struct walk {
 	struct address_space *space;
 	enum stack_end end;
 	bool is_in_heap_agent;
+	uint32_t range;
 	uint32_t count, kernel_count; /* of locations in all, and of those the kernel's */
 	uint32_t locations[STACK_MAX_KERNEL_FRAMES + STACK_MAX_FRAMES]; /* leaf first */
 	struct unwind_state state;					/* of the last location */
@@ -228,7 +229,8 @@ static void deliver(struct stacks *stacks, const struct walk *walk, const void *
 	if (!walk->handler)
 		return;
 
-	uint32_t stack = catalog_root(catalog, walk->end, left ? walk->locations[--left] : 0);
+	uint32_t stack = catalog_root_in(catalog, walk->range, walk->end,
+					 left ? walk->locations[--left] : 0);
 
 	while (left)
 		stack = catalog_callee(catalog, stack, walk->locations[--left]);
@@ -264,6 +266,7 @@ void stacks_resolve(struct stacks *stacks, struct process *process, const struct
 
 	walk.space = process->space;
 	walk.is_in_heap_agent = false;
+	walk.range = raw->range;
 	walk.handler = handler;
 	walk.context = context;
 	walk.count = walk.kernel_count = MIN(raw->kernel_frame_count, STACK_MAX_KERNEL_FRAMES);

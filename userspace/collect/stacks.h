@@ -27,6 +27,7 @@ struct raw_stack {
 	/* Only after STACK_NO_TABLE, and only with a slice: the settled state of the last frame. */
 	const struct unwind_state *resume;
 	struct stack_slice slice;
+	uint32_t range; /* the stored stack of the ranges that it lies in, or 0 */
 };
 
 struct resolved_stack {

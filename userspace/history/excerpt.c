@@ -174,7 +174,8 @@ static int add_store(struct draft *draft, const struct store_file *file, struct 
 	if (!has_subject(&origin) && (draft->order->job || draft->order->uid != ANY_USER))
 		return 0;
 	for (enum table_id table = 0; table < TABLE_COUNT; table++)
-		if (table != TABLE_BLOCKS && table != TABLE_TOTALS && !read_table(&origin, table))
+		if (table != TABLE_BLOCKS && table != TABLE_TOTALS && table != TABLE_GPU_IDLE &&
+		    !read_table(&origin, table))
 			return store_fail_in_table(err, file->path, table);
 	origin.coarse_stacks = g_new0(uint32_t, origin.tables[TABLE_STACKS]->len);
 	add_run(&origin);
@@ -241,7 +242,9 @@ static void finish(struct draft *draft)
 	draft_insert(draft, TABLE_ANCHORS,
 		     &(struct anchor_row){ run->start_ns, STORE_NONE, STORE_NONE, run->start_ns,
 					   draft->ntp_error_ns });
-	draft->result = draft->result ?: database_add_totals(draft->database.db) ?: database_commit(&draft->database);
+	draft->result = draft->result ?: database_add_totals(draft->database.db);
+	draft->result = draft->result ?: database_add_gpu_activity(&draft->database);
+	draft->result = draft->result ?: database_commit(&draft->database);
 }
 
 static void free_subject(void *data)

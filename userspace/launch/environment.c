@@ -162,6 +162,8 @@ int environment_add_agent(char ***environment, const char *address, const struct
 	if (!others || !strstr(others, AGENT_FILE_NAME))
 		*environment = g_environ_setenv(*environment, AGENT_LAYERS_VARIABLE, layers, true);
 	*environment = g_environ_setenv(*environment, AGENT_COLLECTOR_VARIABLE, address, true);
+	/* NVTX takes one tool, so the user's own stays. */
+	*environment = g_environ_setenv(*environment, AGENT_NVTX_VARIABLE, agent, false);
 	return 0;
 }
 

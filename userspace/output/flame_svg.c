@@ -38,6 +38,7 @@ enum look {
 	LOOK_UNDER_MPI,
 	LOOK_KERNEL,
 	LOOK_GPU,
+	LOOK_RANGE,
 	LOOK_GROUP,
 	LOOK_TRUNCATED,
 	LOOK_COUNT,
@@ -55,6 +56,8 @@ static const struct look_style {
 	[LOOK_UNDER_MPI] = { "under-mpi", "inside MPI", NULL, 0x9cc3f0, 0xc2dcf7 },
 	[LOOK_KERNEL] = { "kernel", "Linux kernel", "Linux kernel", 0xc1aee6, 0xd8c9f0 },
 	[LOOK_GPU] = { "gpu", "GPU", "on the GPU", 0x4cc38a, 0x83d9a4 },
+	[LOOK_RANGE] = { "range", "named range", "a range that the program named", 0xf2b3cf,
+			 0xf7cde0 },
 	[LOOK_GROUP] = { "group", "rank, process or thread", NULL, 0xc3ccd6, 0xd3dae2 },
 	[LOOK_TRUNCATED] = { "truncated", "truncated stacks", "their outer callers are not known",
 			     0x5b616b, 0x5b616b },
@@ -69,6 +72,8 @@ static enum look look_of(const struct flame_frame *frame)
 		return LOOK_KERNEL;
 	case FRAME_GPU:
 		return LOOK_GPU;
+	case FRAME_RANGE:
+		return LOOK_RANGE;
 	case FRAME_GROUP:
 		return LOOK_GROUP;
 	case FRAME_TRUNCATED:

@@ -8,6 +8,7 @@ static const char *const suffixes[FRAME_TRUNCATED + 1] = {
 	[FRAME_INLINED] = "_[i]",
 	[FRAME_KERNEL] = "_[k]",
 	[FRAME_GPU] = "_[g]",
+	[FRAME_RANGE] = "_[r]",
 };
 
 static void append_frame(GString *stack, const struct call_node *node)

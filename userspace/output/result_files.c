@@ -148,8 +148,7 @@ static int write_files(const struct folder *folder, const struct profile *profil
 	return code;
 }
 
-/* taken holds the names given so far and owns the result, which differs from all of them. */
-static const char *name_world(GHashTable *taken, const struct rank *rank)
+const char *result_files_name_world(GHashTable *taken, const struct rank *rank)
 {
 	g_autofree char *safe = g_strndup(rank->world_label, MAX_WORLD_NAME);
 
@@ -193,7 +192,8 @@ static int write_ranks(const struct folder *top, const struct profile *profile, 
 			continue;
 		progress_report("drawing each rank", i, profile->ranked_count);
 		if (profile->has_several_worlds && !(last && in_same_world(last, rank)))
-			code = folder_enter(&world, &ranks, name_world(taken, rank), err);
+			code = folder_enter(&world, &ranks, result_files_name_world(taken, rank),
+					    err);
 		if (!code)
 			code = write_rank(profile->has_several_worlds ? &world : &ranks, profile,
 					  rank, err);

@@ -19,3 +19,6 @@ void result_files_remove(int dir_fd);
 /* directory is the path of dir_fd, for err. chosen is the set of ranks that get a folder. */
 int result_files_write(int dir_fd, const char *directory, const struct profile *profile,
 		       GHashTable *chosen, struct error *err);
+
+/* taken holds the names given so far and owns the result, which differs from all of them. */
+const char *result_files_name_world(GHashTable *taken, const struct rank *rank);

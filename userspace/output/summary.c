@@ -86,6 +86,7 @@ void summary_write(const struct profile *profile, FILE *out)
 		summary_write_verdicts(profile, verdicts, out);
 	else
 		write_no_samples(profile, out);
+	summary_write_gpu_answers(profile, out);
 	if (!has_several_jobs(profile)) {
 		summary_write_groups(profile, out);
 		summary_write_ranks(profile, verdicts, out);

@@ -11,6 +11,7 @@ void summary_write(const struct profile *profile, FILE *out);
 void summary_write_kills(const struct profile *profile, FILE *out);
 void summary_write_jobs(const struct profile *profile, FILE *out);
 void summary_write_verdicts(const struct profile *profile, const GArray *verdicts, FILE *out);
+void summary_write_gpu_answers(const struct profile *profile, FILE *out);
 void summary_write_ranks(const struct profile *profile, const GArray *verdicts, FILE *out);
 void summary_write_groups(const struct profile *profile, FILE *out);
 void summary_write_idle_ranks(const struct profile *profile, FILE *out);

@@ -25,6 +25,8 @@ void database_release(struct database *database);
 
 /* Fills table totals from table blocks. SQLITE_CORRUPT if a block cannot be decoded. */
 int database_add_totals(sqlite3 *db);
+/* Likewise the tables gpu_activity and gpu_idle, once totals is filled. */
+int database_add_gpu_activity(struct database *database);
 
 /* The first value of the first row, or STORE_NONE. */
 int database_query_integer(sqlite3 *db, const char *sql, int64_t *value);

@@ -11,6 +11,18 @@
 
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(DIR, closedir)
 
+struct store_file *store_file_copy(const struct store_file *file)
+{
+	struct store_file *copy = g_memdup2(file, sizeof(*file));
+
+	copy->path = g_strdup(file->path);
+	copy->host = g_strdup(file->host);
+	copy->run = g_strdup(file->run);
+	copy->merged_path = g_strdup(file->merged_path);
+	copy->content = file->content ? g_bytes_ref(file->content) : NULL;
+	return copy;
+}
+
 void store_file_free(void *file)
 {
 	struct store_file *freed = file;

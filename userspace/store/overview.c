@@ -68,7 +68,7 @@ static uint32_t *like_stacks(GArray *const *tables)
 	for (uint32_t number = 1; number <= stacks->len; number++) {
 		const struct stack_row *row = &g_array_index(stacks, struct stack_row, number - 1);
 		uint32_t parent = number_of(stacks, row->parent);
-		bool is_plain = parent ? parent < number : !row->cut && row->parent == STORE_NONE;
+		bool is_plain = !row->cut && (parent ? parent < number : row->parent == STORE_NONE);
 		uint64_t key = pair(like[parent],
 				    locations[number_of(tables[TABLE_LOCATIONS], row->location)]);
 
@@ -85,6 +85,36 @@ static bool add_up(struct total_row *sum, const struct total_row *part)
 	sum->count += part->count;
 	sum->weight += part->weight;
 	return true;
+}
+
+/* The rows of an activity stay together. */
+static void sum_gpu_idle(GArray *const *tables, const uint32_t *like, bool *is_needed)
+{
+	GArray *stacks = tables[TABLE_STACKS];
+	struct gpu_idle_row *rows = (void *)tables[TABLE_GPU_IDLE]->data;
+	cleanup(id_map_release) struct id_map firsts = { 0 };
+	guint count = 0;
+
+	for (guint i = 0; i < tables[TABLE_GPU_IDLE]->len; i++) {
+		struct gpu_idle_row row = rows[i];
+		uint32_t stack = number_of(stacks, row.stack);
+
+		if (row.metric == METRIC_CPU && stack) {
+			stack = like[stack];
+			row.stack = g_array_index(stacks, struct stack_row, stack - 1).id;
+
+			uint32_t first = first_with(&firsts, pair(row.activity, stack), count + 1);
+
+			if (first <= count) {
+				rows[first - 1].count += (uint64_t)row.count;
+				rows[first - 1].weight += (uint64_t)row.weight;
+				continue;
+			}
+		}
+		is_needed[stack] = true;
+		rows[count++] = row;
+	}
+	g_array_set_size(tables[TABLE_GPU_IDLE], count);
 }
 
 /* Returns which stacks are still needed. */
@@ -114,6 +144,7 @@ static bool *sum_totals(GArray *const *tables)
 			totals[count++] = total;
 	}
 	g_array_set_size(tables[TABLE_TOTALS], count);
+	sum_gpu_idle(tables, like, is_needed);
 	return is_needed;
 }
 

@@ -43,6 +43,7 @@ const char *store_run_of(const struct store_file *file);
  * file. A log is left out if its sealed form is there. Finding none is an error.
  */
 int store_find(const char *path, GPtrArray *files, struct error *err);
+struct store_file *store_file_copy(const struct store_file *file);
 void store_file_free(void *file);
 
 /* An unfinished log is sealed into a private copy. The caller calls sqlite3_close(). */

@@ -150,7 +150,7 @@ int replay_log(struct log_reader *log, sqlite3 *db, bool *is_damaged)
 	int result = close_run(&database, log, *is_damaged);
 
 	if (!result)
-		result = database_add_totals(db);
+		result = database_add_totals(db) ?: database_add_gpu_activity(&database);
 	if (!result)
 		result = database_commit(&database);
 	return errno_of(db, result);

@@ -59,7 +59,7 @@ struct thread_row {
 /* Table modules, by id. */
 struct module_row {
 	int64_t id;
-	const char *kind; /* "native", "kernel" or "gpu" */
+	const char *kind; /* "native", "kernel", "gpu" or "range" */
 	const char *path; /* or "[vdso]", "[kernel]", "[anonymous]", "[unknown]", a GPU runtime */
 	const char *build_id;
 	const char *problem; /* why it has no names or no unwind table, as a phrase */
@@ -124,7 +124,7 @@ struct stack_row {
 	int64_t id;
 	int64_t parent;	  /* the caller, whose id is lower; 0 for a root */
 	int64_t location; /* 0 only in a cut root, if not even the leaf is known */
-	const char *cut;  /* in a root alone: why the walk fell short (store/causes.h) */
+	const char *cut;  /* in a walk's outermost frame: why it fell short (store/causes.h) */
 };
 
 /* Table losses, by process and cause: a running total of what was not recorded. */

@@ -206,6 +206,27 @@ const struct schema_table store_tables[TABLE_COUNT] = {
 		INTEGER(allotment_row, memory_bytes),
 		INTEGER(allotment_row, gpus),
 	}, 2 },
+	[TABLE_GPU_ACTIVITY] = { "gpu_activity", 1, {
+		INTEGER(gpu_activity_row, id),
+		ID(gpu_activity_row, process, TABLE_PROCESSES),
+		TEXT(gpu_activity_row, device),
+		TEXT(gpu_activity_row, address),
+		TEXT(gpu_activity_row, timing),
+		INTEGER(gpu_activity_row, first_ns),
+		INTEGER(gpu_activity_row, last_ns),
+		INTEGER(gpu_activity_row, busy_ns),
+		INTEGER(gpu_activity_row, kernel_ns),
+		INTEGER(gpu_activity_row, idle_ns),
+		INTEGER(gpu_activity_row, untimed_calls),
+	}, 2 },
+	[TABLE_GPU_IDLE] = { "gpu_idle", 3, {
+		INTEGER(gpu_idle_row, activity),
+		INTEGER(gpu_idle_row, stack),
+		INTEGER(gpu_idle_row, metric),
+		INTEGER(gpu_idle_row, count),
+		INTEGER(gpu_idle_row, weight),
+		INTEGER(gpu_idle_row, max_weight),
+	}, 2 },
 };
 /* clang-format on */
 

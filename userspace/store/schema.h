@@ -40,6 +40,8 @@ enum table_id {
 	TABLE_RESIDENT_SIZES,
 	TABLE_DEVICE_BUSY,
 	TABLE_ALLOTMENTS,
+	TABLE_GPU_ACTIVITY,
+	TABLE_GPU_IDLE,
 	TABLE_COUNT,
 };
 
@@ -122,6 +124,21 @@ struct block_row {
 
 struct total_row {
 	int64_t thread, stack, metric, count, weight, min_weight, max_weight;
+};
+
+/* One rank's work on one device. Its times are STORE_NONE unless that work has exact ones. */
+struct gpu_activity_row {
+	int64_t id, process;
+	const char *device, *address, *timing;
+	int64_t first_ns, last_ns;
+	int64_t busy_ns, kernel_ns; /* in which any of it ran, and any kernel */
+	int64_t idle_ns;	    /* between first and last, in which none of it can have run */
+	int64_t untimed_calls;
+};
+
+/* With METRIC_GPU, the gaps that a stack's work ended; with METRIC_CPU, its samples in gaps. */
+struct gpu_idle_row {
+	int64_t activity, stack, metric, count, weight, max_weight;
 };
 
 /* Room for a row of any table. */

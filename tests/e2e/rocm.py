@@ -48,6 +48,8 @@ class Rocm:
 
     def job(self, *command, **variables):
         """The words that run a command on the software GPU, with these variables set."""
+        # MPI's hwloc would load PoCL, whose Clang cannot share a process with that of Debian's HIP.
+        variables = {"HWLOC_COMPONENTS": "-opencl"} | variables
         settings = [f"{name}={value}" for name, value in variables.items()]
         preload = 'export LD_PRELOAD="$LD_PRELOAD $0"; exec env "$@"'
         return ["sh", "-c", preload, self.folder / "soft-kfd.so", *settings, *command]

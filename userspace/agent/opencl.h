@@ -23,13 +23,21 @@ void opencl_hook_buffers(cl_icd_dispatch *hooks);
 /* Answers a clGet...Info query as the specification asks. */
 cl_int opencl_answer(const void *value, size_t size, size_t room, void *out, size_t *size_out);
 
-/* "NAME #0", distinct for each device. It lasts for ever. */
-const char *opencl_device_label(cl_device_id handle);
+struct opencl_device {
+	const char *label;   /* "NAME #0", distinct for each device */
+	const char *address; /* on the PCI bus, or NULL */
+};
+
+#define OPENCL_UNKNOWN_DEVICE ((struct opencl_device){ .label = OPENCL_UNKNOWN })
+
+/* Its texts last for ever. */
+struct opencl_device opencl_device_describe(cl_device_id handle);
 
 /* What is known of a queue's handle. Never freed, since events outlast their queues. */
 struct opencl_queue {
 	uint64_t handle;
-	const char *device;
+	struct opencl_device device;
+	uint32_t number; /* while the program holds it */
 	long references; /* the program's */
 	bool is_profiling;
 	bool is_profiling_hidden; /* the program did not ask for it */
@@ -61,7 +69,7 @@ struct opencl_command {
 void opencl_command_begin(struct opencl_command *command, struct caller caller,
 			  cl_command_queue queue, cl_bool is_blocking, cl_event *event);
 
-/* operation needs no runtime or device. Returns status. */
+/* operation needs no runtime, device or queue. Returns status. */
 cl_int opencl_command_end(struct opencl_command *command, cl_int status,
 			  struct operation operation);
 

@@ -236,9 +236,16 @@ void opencl_command_begin(struct opencl_command *command, struct caller caller,
 	command->call_ns = now_ns();
 }
 
+static void place_on(struct operation *operation, const struct opencl_queue *queue)
+{
+	operation->device = queue->device.label;
+	operation->address = queue->device.address;
+	operation->queue = queue->number;
+}
+
 static void report_accepted(struct opencl_command *command, struct operation *operation)
 {
-	struct opencl_queue known = { .device = OPENCL_UNKNOWN };
+	struct opencl_queue known = { .device = OPENCL_UNKNOWN_DEVICE };
 	struct opencl_queue *queue = look_up_queue(command->queue, &known);
 	struct ticket ticket;
 
@@ -246,7 +253,10 @@ static void report_accepted(struct opencl_command *command, struct operation *op
 		opencl_queue_adopt(command->queue);
 		queue = look_up_queue(command->queue, &known);
 	}
-	operation->device = known.device;
+	place_on(operation, &known);
+	if (command->is_blocking)
+		agent_report_wait(OPENCL_RUNTIME, operation->device, operation->name,
+				  &command->caller, command->call_ns);
 
 	cl_event event = *command->event;
 	bool is_followed =
@@ -264,10 +274,10 @@ static void report_accepted(struct opencl_command *command, struct operation *op
 /* The queue may be no queue, so the driver is not asked about it. */
 static void report_refused(const struct opencl_command *command, struct operation *operation)
 {
-	struct opencl_queue known = { .device = OPENCL_UNKNOWN };
+	struct opencl_queue known = { .device = OPENCL_UNKNOWN_DEVICE };
 
 	look_up_queue(command->queue, &known);
-	operation->device = known.device;
+	place_on(operation, &known);
 	agent_report_failed_call(operation, &command->caller, command->call_ns);
 }
 
@@ -283,25 +293,65 @@ cl_int opencl_command_end(struct opencl_command *command, cl_int status, struct 
 	return status;
 }
 
+/* "" if it is no queue that the program holds. */
+static const char *device_of(cl_command_queue queue)
+{
+	struct opencl_queue known;
+
+	return look_up_queue(queue, &known) ? known.device.label : "";
+}
+
 static cl_int finish(cl_command_queue queue)
 {
+	uint64_t began_ns = now_ns();
 	cl_int status = opencl_next.clFinish(queue);
+	KEEP_ERRNO;
 
+	if (status == CL_SUCCESS)
+		agent_report_wait(OPENCL_RUNTIME, device_of(queue), "clFinish", &CALLER(), began_ns);
 	collect_finished(queue, false);
 	return status;
 }
 
+/* NULL for an event that the program sets itself. */
+static cl_command_queue queue_of(cl_event event)
+{
+	cl_command_queue queue;
+
+	return opencl_next.clGetEventInfo(event, CL_EVENT_COMMAND_QUEUE, sizeof(queue), &queue, NULL)
+		       ? NULL
+		       : queue;
+}
+
+/* "" if they are of several devices, and NULL if none of them is a command's. */
+static const char *common_device(cl_uint count, const cl_event *events)
+{
+	const char *common = NULL;
+
+	for (cl_uint i = 0; i < count; i++) {
+		cl_command_queue queue = queue_of(events[i]);
+		const char *device = queue ? device_of(queue) : common;
+
+		common = !common || common == device ? device : "";
+	}
+	return common;
+}
+
 static cl_int wait_for_events(cl_uint count, const cl_event *events)
 {
+	uint64_t began_ns = now_ns();
 	cl_int status = opencl_next.clWaitForEvents(count, events);
-	cl_command_queue queue;
+	KEEP_ERRNO;
 
 	if (status != CL_SUCCESS && status != CL_EXEC_STATUS_ERROR_FOR_EVENTS_IN_WAIT_LIST)
 		return status;
+
+	const char *device = common_device(count, events);
+
+	if (device)
+		agent_report_wait(OPENCL_RUNTIME, device, "clWaitForEvents", &CALLER(), began_ns);
 	for (cl_uint i = 0; i < count; i++)
-		if (opencl_next.clGetEventInfo(events[i], CL_EVENT_COMMAND_QUEUE, sizeof(queue),
-					       &queue, NULL) == CL_SUCCESS)
-			collect_finished(queue, false);
+		collect_finished(queue_of(events[i]), false);
 	return status;
 }
 

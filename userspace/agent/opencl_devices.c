@@ -7,12 +7,15 @@
 
 #define NAME_SIZE 256
 #define PLATFORM_DEVICES_MAX 256
+/* Of cl_khr_pci_bus_info, which older headers lack. */
+#define PCI_BUS_INFO 0x410F
 
 struct device {
 	cl_device_id handle;
 	unsigned number;
 	char name[NAME_SIZE];
 	char label[NAME_SIZE + 16];
+	char address[40];
 	struct device *next;
 };
 
@@ -43,17 +46,36 @@ static bool is_taken(const char *name, unsigned number)
 	return false;
 }
 
-const char *opencl_device_label(cl_device_id handle)
+static void read_address(struct device *device)
+{
+	struct {
+		cl_uint domain, bus, device, function;
+	} pci;
+	size_t size = 0;
+
+	if (!opencl_next.clGetDeviceInfo(device->handle, PCI_BUS_INFO, sizeof(pci), &pci, &size) &&
+	    size == sizeof(pci))
+		snprintf(device->address, sizeof(device->address), "%04x:%02x:%02x.%x", pci.domain,
+			 pci.bus, pci.device, pci.function);
+}
+
+static struct opencl_device describe(const struct device *device)
+{
+	return (struct opencl_device){ device->label, *device->address ? device->address : NULL };
+}
+
+struct opencl_device opencl_device_describe(cl_device_id handle)
 {
 	struct device seen = { .handle = handle, .number = platform_position(handle) };
 
 	if (opencl_next.clGetDeviceInfo(handle, CL_DEVICE_NAME, NAME_SIZE - 1, seen.name, NULL))
 		memcpy(seen.name, OPENCL_UNKNOWN, sizeof(OPENCL_UNKNOWN));
+	read_address(&seen);
 
-	HOLD_LOCK_OR_RETURN(OPENCL_UNKNOWN);
+	HOLD_LOCK_OR_RETURN(OPENCL_UNKNOWN_DEVICE);
 	for (const struct device *device = devices; device; device = device->next)
 		if (device->handle == handle && strcmp(device->name, seen.name) == 0)
-			return device->label;
+			return describe(device);
 	while (is_taken(seen.name, seen.number))
 		seen.number++;
 	snprintf(seen.label, sizeof(seen.label), "%s #%u", seen.name, seen.number);
@@ -62,8 +84,8 @@ const char *opencl_device_label(cl_device_id handle)
 	struct device *added = malloc(sizeof(*added));
 
 	if (!added)
-		return OPENCL_UNKNOWN;
+		return OPENCL_UNKNOWN_DEVICE;
 	*added = seen;
 	devices = added;
-	return added->label;
+	return describe(added);
 }

@@ -4,6 +4,7 @@
 #include "agent/index.h"
 #include "agent/lock.h"
 #include "agent/opencl.h"
+#include "agent/queue_numbers.h"
 
 #define PROFILING ((cl_command_queue_properties)CL_QUEUE_PROFILING_ENABLE)
 #define LIST_WORDS_MAX 64
@@ -55,7 +56,7 @@ static void note_queue(cl_command_queue handle, const struct request *overruled)
 					      &properties, NULL))
 		return;
 
-	const char *label = opencl_device_label(device);
+	struct opencl_device described = opencl_device_describe(device);
 
 	HOLD_LOCK_OR_RETURN();
 
@@ -63,7 +64,8 @@ static void note_queue(cl_command_queue handle, const struct request *overruled)
 
 	if (!queue && !(queue = add_queue(handle)))
 		return;
-	queue->device = label;
+	queue->device = described;
+	queue->number = queue->number ?: queue_number_take();
 	queue->references = 1;
 	queue->is_profiling = properties & PROFILING;
 	queue->is_profiling_hidden = overruled;
@@ -158,8 +160,11 @@ static void count_references(cl_command_queue handle, int change)
 
 	struct opencl_queue *queue = opencl_queue_find(handle);
 
-	if (queue)
-		queue->references += change;
+	if (!queue)
+		return;
+	queue->references += change;
+	if (queue->references <= 0)
+		queue_number_give_back(&queue->number);
 }
 
 static cl_int retain_queue(cl_command_queue queue)

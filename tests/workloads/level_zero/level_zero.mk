@@ -1,0 +1,13 @@
+# A stand-in driver for the real Level Zero loader, and programs whose launches are known.
+
+LEVEL_ZERO := tests/workloads/level_zero
+
+workloads: $(addprefix $(WORKLOADS)/level_zero-,driver.so steps)
+
+$(WORKLOADS)/level_zero-driver.so: $(addprefix $(LEVEL_ZERO)/,driver.c empty_tables.c engine.c \
+		engine.h stand_in.h) userspace/ze_entry/tables.def | $(WORKLOADS)
+	$(WORKLOAD_CC) -Wno-unused-parameter -Iuserspace -shared -fPIC -Wl,-Bsymbolic -o $@ \
+		$(filter %.c,$^)
+
+$(WORKLOADS)/level_zero-steps: $(addprefix $(LEVEL_ZERO)/,steps.c session.h stand_in.h) | $(WORKLOADS)
+	$(WORKLOAD_CC) -o $@ $< -lze_loader -ldl

@@ -27,6 +27,7 @@
 #define HEAP_INTERVAL_VARIABLE "RANKFLAME_HEAP_INTERVAL"
 #define AGENT_COLLECTOR_VARIABLE "RANKFLAME_COLLECTOR"
 #define AGENT_LAYERS_VARIABLE "OPENCL_LAYERS"
+#define AGENT_CUDA_VARIABLE "CUDA_INJECTION64_PATH"
 #define AGENT_SOCKET_TYPE (SOCK_SEQPACKET | SOCK_NONBLOCK | SOCK_CLOEXEC)
 /* Changes with anything in this file, stack.h or unwind_table.h. */
 #define AGENT_PROTOCOL 5
@@ -65,6 +66,7 @@ struct agent_header {
 	_Alignas(64) _Atomic uint64_t head;
 	_Atomic uint64_t dropped;   /* events for which there was no room */
 	_Atomic uint64_t untracked; /* blocks for which the heap agent's table had none */
+	_Atomic uint64_t unreported; /* launches of which the runtime has yet to tell */
 
 	_Alignas(64) _Atomic uint64_t tail;
 	_Atomic uint64_t space;	      /* union unwind_space */

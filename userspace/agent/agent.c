@@ -260,6 +260,38 @@ void agent_report_failed_call(const struct operation *operation, const struct ca
 	report(AGENT_FAILED_CALL, operation, caller, call_ns, &unused);
 }
 
+void agent_report_origin(const struct caller *caller, uint64_t call_ns, struct ticket *ticket)
+{
+	struct stack stack;
+
+	*ticket = (struct ticket){ .call_ns = call_ns };
+	if (!take_stack(caller, &stack))
+		return;
+	HOLD_LOCK_OR_RETURN();
+	if (channel_number() && (ticket->origin.thread = define_thread()) &&
+	    (ticket->origin.stack = define_stack(&stack)))
+		ticket->channel = channel_number();
+}
+
+bool agent_report_late_call(const struct operation *operation, struct ticket *ticket)
+{
+	struct agent_call call = { .record = { .kind = AGENT_CALL, .time_ns = ticket->call_ns },
+				   .bytes = operation->bytes <= AGENT_WEIGHT_MAX ? operation->bytes
+										 : 0 };
+
+	HOLD_LOCK_OR_RETURN(false);
+	if (!channel_number())
+		return false;
+	if (ticket->channel == channel_number() &&
+	    (ticket->origin.operation = define_operation(operation))) {
+		call.origin = ticket->origin;
+		if (channel_append(&(struct iovec){ &call, sizeof(call) }, 1))
+			return true;
+	}
+	channel_count_dropped();
+	return false;
+}
+
 void agent_report_wait(const char *runtime, const char *device, const char *call,
 		       const struct caller *caller, uint64_t began_ns)
 {

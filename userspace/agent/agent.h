@@ -59,6 +59,14 @@ bool agent_report_call(const struct operation *operation, const struct caller *c
 void agent_report_failed_call(const struct operation *operation, const struct caller *caller,
 			      uint64_t call_ns);
 
+/*
+ * agent_report_call() in two halves, for a runtime that tells only later what a call has started.
+ * The second may come from any thread, and once for each operation of the call. A ticket whose
+ * first half could not be recorded has channel 0.
+ */
+void agent_report_origin(const struct caller *caller, uint64_t call_ns, struct ticket *ticket);
+bool agent_report_late_call(const struct operation *operation, struct ticket *ticket);
+
 /* The operation has run. Times that cannot be true are left out. Needs the lock. */
 void agent_report_execution(const struct ticket *ticket, const struct device_times *times);
 

@@ -268,3 +268,8 @@ void channel_count_untracked(void)
 {
 	channel.header->untracked++;
 }
+
+void channel_set_unreported(uint64_t launches)
+{
+	atomic_store_explicit(&channel.header->unreported, launches, memory_order_relaxed);
+}

@@ -40,3 +40,4 @@ bool channel_has_read(uint64_t position);
 bool channel_append(const struct iovec *parts, size_t part_count);
 void channel_count_dropped(void);
 void channel_count_untracked(void);
+void channel_set_unreported(uint64_t launches);

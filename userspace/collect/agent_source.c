@@ -100,6 +100,9 @@ static void count_dropped(struct agent *agent)
 static void hang_up(struct agent *agent)
 {
 	count_dropped(agent);
+	if (agent->stream && agent->ring.header && !agent->is_damaged)
+		count_growth(agent, LOSS_GPU_UNREPORTED, &(uint64_t){ 0 },
+			     agent->ring.header->unreported);
 	close_fd(&agent->socket);
 	agent_ring_close(&agent->ring);
 	agent->is_finished = true;

@@ -181,7 +181,8 @@ static struct raw_stack unpack(const struct agent_stack *stack)
 {
 	struct raw_stack raw = { .end = stack->end,
 				 .frames = stack->frames,
-				 .frame_count = stack->frame_count };
+				 .frame_count = stack->frame_count,
+				 .may_begin_in_cupti = true };
 
 	if (!stack->slice_size)
 		return raw;
@@ -215,6 +216,7 @@ static void add_sample(struct recording *recording, struct process *process,
 	uint64_t weight_ns = MIN(sample->periods * recording->period_ns, AGENT_WEIGHT_MAX);
 
 	raw.slice.end_if_short = STACK_COPY_TOO_SHORT;
+	raw.may_begin_in_cupti = false;
 	process_watch_count_sample(recording->watch, process, weight_ns);
 	samples_put(recording, process,
 		    process_thread(recording->processes, process, sample->thread.tid,

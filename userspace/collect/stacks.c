@@ -22,7 +22,7 @@ struct stacks {
 struct walk {
 	struct address_space *space;
 	enum stack_end end;
-	bool is_in_heap_agent;
+	bool is_in_heap_agent, is_in_cupti;
 	uint32_t count, kernel_count; /* of locations in all, and of those the kernel's */
 	uint32_t locations[STACK_MAX_KERNEL_FRAMES + STACK_MAX_FRAMES]; /* leaf first */
 	struct unwind_state state;					/* of the last location */
@@ -121,6 +121,9 @@ static const struct mapping *add_frame(struct stacks *stacks, struct walk *walk,
 						: address_space_find(walk->space, address);
 
 	walk->is_in_heap_agent |= mapping && mapping->binary->is_heap_agent;
+	if (walk->is_in_cupti && mapping && strstr(mapping->binary->path, "/libcupti"))
+		return mapping;
+	walk->is_in_cupti = false;
 	if (mapping)
 		walk->locations[walk->count++] =
 			binary_location(mapping->binary, mapping_file_offset(mapping, address));
@@ -264,6 +267,7 @@ void stacks_resolve(struct stacks *stacks, struct process *process, const struct
 
 	walk.space = process->space;
 	walk.is_in_heap_agent = false;
+	walk.is_in_cupti = raw->may_begin_in_cupti;
 	walk.handler = handler;
 	walk.context = context;
 	walk.count = walk.kernel_count = MIN(raw->kernel_frame_count, STACK_MAX_KERNEL_FRAMES);

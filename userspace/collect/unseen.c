@@ -9,7 +9,6 @@
 static const struct {
 	const char *library, *runtime;
 } unsupported[] = {
-	{ "libcuda.so", "CUDA" },
 	{ "libamdhip64.so", "HIP" },
 	{ "libze_intel_gpu.so", "Level Zero" }, /* not its loader, which hwloc loads anywhere */
 };
@@ -64,6 +63,7 @@ void unseen_check_mapping(struct recording *recording, struct process *process, 
 				"that made it grow, as mapped or as large blocks.",
 				other_allocators[i].allocator);
 	process->loaded_opencl_driver |= is_opencl_driver(path);
+	process->loaded_cuda_driver |= is_named(path, "libcuda.so");
 	process->loaded_agent |= is_named(path, AGENT_FILE_NAME);
 }
 
@@ -75,7 +75,14 @@ static void check_agent(struct recording *recording, const struct process *proce
 			"The job loaded OpenCL without the agent, so its GPU work is unseen: "
 			"record without --no-agent, keep OPENCL_LAYERS in the job's "
 			"environment, and use an OpenCL loader that has layers.");
-	if (process->loaded_opencl_driver && process->loaded_agent && !process->has_agent)
+	if (process->loaded_cuda_driver && !process->loaded_agent)
+		recording_note_of(
+			recording, process,
+			"A process loaded CUDA's driver without the agent, so any GPU work of its "
+			"is unseen: record without --no-agent, and leave " AGENT_CUDA_VARIABLE
+			" to rankflame, since it can name only one tool.");
+	if ((process->loaded_opencl_driver || process->loaded_cuda_driver) &&
+	    process->loaded_agent && !process->has_agent)
 		recording_note_of(
 			recording, process,
 			"The agent of a process could not reach the collector, so its GPU "

@@ -161,6 +161,8 @@ int environment_add_agent(char ***environment, const char *address, const struct
 
 	if (!others || !strstr(others, AGENT_FILE_NAME))
 		*environment = g_environ_setenv(*environment, AGENT_LAYERS_VARIABLE, layers, true);
+	/* It names one library, so another tool's stays. */
+	*environment = g_environ_setenv(*environment, AGENT_CUDA_VARIABLE, agent, false);
 	*environment = g_environ_setenv(*environment, AGENT_COLLECTOR_VARIABLE, address, true);
 	return 0;
 }

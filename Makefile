@@ -62,7 +62,7 @@ $(CORE): $(CORE_SOURCES:%.c=$(BUILD)/obj/%.o) $(PROTOCOLS:=.o)
 	rm -f $@ && $(AR) rcs $@ $^
 
 # The agents live in other people's processes: libc alone, and never unloaded.
-$(AGENT): $(AGENT_SOURCES:%.c=$(BUILD)/pic/%.o)
+$(AGENT): $(AGENT_SOURCES:%.c=$(BUILD)/pic/%.o) $(BUILD)/pic/userspace/binary/amd_kernel.o
 $(HEAP_AGENT): $(HEAP_SOURCES:%.c=$(BUILD)/pic/preloaded/%.o)
 $(TIMER_AGENT): $(TIMER_SOURCES:%.c=$(BUILD)/pic/preloaded/%.o)
 $(AGENT) $(HEAP_AGENT) $(TIMER_AGENT):

@@ -16,6 +16,7 @@ char LICENSE[] SEC("license") = "GPL";
 #define CALLS_MAX 8192
 #define SHORT_NAME_BYTES 128
 #define FUNCTION_BYTES_MAX 4096
+#define HASH_FACTOR 0x9e3779b97f4a7c15
 
 /* x86-64: a call, at the first instruction of its function. */
 struct call {
@@ -62,18 +63,51 @@ struct probed {
 };
 
 /* Linux 5.10 takes no variable index into the stack. */
+static __always_inline __u64 argument_at(const struct call *call, __u8 index)
+{
+	if (index < 2)
+		return index ? opaque(call->arguments[1]) : opaque(call->arguments[0]);
+	return index == 2 ? opaque(call->arguments[2]) : opaque(call->arguments[3]);
+}
+
 static __always_inline __u64 role_argument(const struct call *call)
 {
-	if (call->role.argument < 2)
-		return call->role.argument ? opaque(call->arguments[1])
-					   : opaque(call->arguments[0]);
-	return call->role.argument == 2 ? opaque(call->arguments[2]) : opaque(call->arguments[3]);
+	return argument_at(call, call->role.argument);
+}
+
+static __always_inline __u64 name_address(const struct call *call)
+{
+	__u64 address = role_argument(call);
+
+	if (call->role.action == PROBE_DESCRIBE)
+		return address + call->role.parameter;
+	if (call->role.action == PROBE_CREATE && call->role.parameter)
+		return user_word(address + call->role.parameter);
+	return address;
 }
 
 /*
  * A launch passes two probes if one library named as a loader hands it on to another, or if a
- * library makes clEnqueueTask of clEnqueueNDRangeKernel. The first call is then still in progress.
+ * library makes clEnqueueTask of clEnqueueNDRangeKernel.
  */
+static __always_inline bool opencl_may_pass_on(const struct call *last, const struct call *call)
+{
+	return call->arguments[1] == last->arguments[1] &&
+	       (call->role.action == last->role.action ||
+		call->return_address - last->function < FUNCTION_BYTES_MAX);
+}
+
+/* Each level may have a handle of its own for the kernel. Within one, a wrapper keeps it. */
+static __always_inline bool cuda_may_pass_on(const struct call *last, const struct call *call)
+{
+	return PROBE_IS_CUDA_LAUNCH(last->role.action) &&
+	       call->arguments[1] == last->arguments[1] &&
+	       (call->role.parameter > last->role.parameter ||
+		(call->role.parameter == last->role.parameter &&
+		 call->arguments[0] == last->arguments[0]));
+}
+
+/* If so, the first call is still in progress. */
 static __always_inline bool continues_last_launch(const struct call *call)
 {
 	__u64 thread = bpf_get_current_pid_tgid();
@@ -85,11 +119,11 @@ static __always_inline bool continues_last_launch(const struct call *call)
 	}
 
 	/* A return address can outlive its call, so it alone proves nothing. */
-	bool continues = call->function != last->function &&
-			 call->arguments[1] == last->arguments[1] && call->frame <= last->frame &&
-			 (call->role.action == last->role.action ||
-			  call->return_address - last->function < FUNCTION_BYTES_MAX) &&
-			 user_word(last->frame) == last->return_address;
+	bool continues =
+		call->function != last->function && call->frame <= last->frame &&
+		(PROBE_IS_CUDA_LAUNCH(call->role.action) ? cuda_may_pass_on(last, call)
+							 : opencl_may_pass_on(last, call)) &&
+		user_word(last->frame) == last->return_address;
 
 	*last = *call;
 	return continues;
@@ -109,19 +143,101 @@ static __always_inline void read_opencl_sizes(struct launch *launch, const struc
 		launch->dimensions = dimensions;
 }
 
-static __always_inline void send_launch(struct probed process, const struct call *call)
+static __always_inline void unpack_triple(__u64 *sizes, __u64 first_two, __u64 third)
+{
+	sizes[0] = (__u32)first_two;
+	sizes[1] = first_two >> 32;
+	sizes[2] = (__u32)third;
+}
+
+static __always_inline bool read_triple(__u64 *sizes, __u64 address)
+{
+	__u64 words[2] = { 0 };
+	bool is_read = !bpf_probe_read_user(words, 3 * sizeof(__u32), (void *)address);
+
+	unpack_triple(sizes, words[0], words[1]);
+	return is_read;
+}
+
+/* Leaves in the call what tells one launch from another: the kernel, and a hash of the sizes. */
+static __always_inline void read_cuda_launch(struct launch *launch, struct call *call, __u64 rbp)
+{
+	const __u64 *arguments = call->arguments;
+	bool has_sizes = call->role.action != PROBE_CUDA_GRAPH;
+	__u64 hash = 0;
+
+	launch->kernel = arguments[0];
+	launch->queue = 0;
+	launch->level = call->role.parameter;
+	if (call->role.action == PROBE_CUDA_TRIPLES) {
+		unpack_triple(launch->global, arguments[1], arguments[2]);
+		unpack_triple(launch->group, arguments[3], arguments[4]);
+		launch->callers[0] = call->return_address;
+		launch->callers[1] = user_word(rbp + sizeof(__u64));
+	} else if (call->role.action == PROBE_CUDA_NUMBERS) {
+		unpack_triple(launch->global, (__u32)arguments[1] | arguments[2] << 32,
+			      arguments[3]);
+		unpack_triple(launch->group, (__u32)arguments[4] | arguments[5] << 32,
+			      user_word(call->frame + sizeof(__u64)));
+	} else if (call->role.action == PROBE_CUDA_CONFIGURED) {
+		launch->kernel = arguments[1];
+		has_sizes = read_triple(launch->global, arguments[0]) &&
+			    read_triple(launch->group, arguments[0] + 3 * sizeof(__u32));
+	}
+	launch->has_group = has_sizes;
+	launch->dimensions = has_sizes ? LAUNCH_DIMENSIONS_MAX : 0;
+#pragma unroll
+	for (int i = 0; i < LAUNCH_DIMENSIONS_MAX; i++)
+		hash = (hash + (launch->global[i] << 16) + launch->group[i]) * HASH_FACTOR;
+	call->arguments[0] = launch->kernel;
+	call->arguments[1] = hash;
+}
+
+static __always_inline void read_append(struct launch *launch, const struct call *call)
+{
+	launch->has_group = call->role.action == PROBE_APPEND_TRIPLES;
+	if (launch->has_group) {
+		unpack_triple(launch->global, call->arguments[2], call->arguments[3]);
+		unpack_triple(launch->group, call->arguments[4], call->arguments[5]);
+	} else if (call->role.action == PROBE_APPEND_INDIRECT ||
+		   !read_triple(launch->global, call->arguments[2])) {
+		return;
+	}
+	launch->dimensions = LAUNCH_DIMENSIONS_MAX;
+}
+
+/* Returns how many of them are left out. */
+static __always_inline __u32 read_lists(struct launch *launch, const struct call *call)
+{
+	__u32 count = call->arguments[1];
+	__u64 kept = at_most(count, LAUNCH_LISTS_MAX);
+
+	if (bpf_probe_read_user(launch->lists, kept * sizeof(__u64), (void *)call->arguments[2]))
+		return count != 0;
+	launch->list_count = kept;
+	return count - kept;
+}
+
+static __always_inline void send_launch(struct probed process, struct call *call, __u64 rbp)
 {
 	struct launch launch = { .queue = call->arguments[0],
 				 .kernel = call->arguments[1],
 				 .handle_events_lost = process.losses->handle_events,
-				 .runtime = call->role.runtime };
+				 .runtime = call->role.runtime,
+				 .action = call->role.action };
 
-	if (continues_last_launch(call))
-		return;
-	if (call->role.action == PROBE_OPENCL_RANGE)
+	if (launch.action == PROBE_OPENCL_RANGE)
 		read_opencl_sizes(&launch, call);
-	else
+	else if (launch.action == PROBE_OPENCL_TASK)
 		launch.global[0] = launch.group[0] = launch.dimensions = launch.has_group = 1;
+	else if (PROBE_IS_CUDA_LAUNCH(launch.action))
+		read_cuda_launch(&launch, call, rbp);
+	else if (launch.action == PROBE_EXECUTE)
+		__sync_fetch_and_add(&process.losses->launches, read_lists(&launch, call));
+	else
+		read_append(&launch, call);
+	if (launch.action < PROBE_APPEND && continues_last_launch(call))
+		return;
 	if (!send_stack_event(process.target, EVENT_LAUNCH, &launch, sizeof(launch)))
 		__sync_fetch_and_add(&process.losses->launches, 1);
 }
@@ -134,7 +250,11 @@ begin_handle_event(struct probed process, const struct call *call, __u64 handle,
 
 	if (event)
 		*event = (struct handle_event){ new_header(call->role.action, process.target->pid),
-						lost, handle, role_argument(call) };
+						lost,
+						handle,
+						role_argument(call),
+						{ call->arguments[1], call->arguments[2],
+						  call->arguments[3] } };
 	else
 		__sync_fetch_and_add(&process.losses->handle_events, 1);
 	return event;
@@ -164,7 +284,7 @@ static __always_inline bool send_name(struct probed process, const struct call *
 
 	if (!event)
 		return true;
-	if (bpf_probe_read_user_str(event + 1, room, (void *)role_argument(call)) < room ||
+	if (bpf_probe_read_user_str(event + 1, room, (void *)name_address(call)) < room ||
 	    room == NAME_BYTES_MAX) {
 		submit(event);
 		return true;
@@ -200,14 +320,16 @@ static __always_inline void close_call(struct probed process, const struct pt_re
 		return;
 
 	const struct call call = *open;
-	bool is_query = call.role.action == PROBE_QUERY;
+	bool is_query = call.role.action == PROBE_QUERY || call.role.action == PROBE_DESCRIBE;
 	__u64 handle = is_query ? call.arguments[0] : result;
 
+	if (call.role.output)
+		handle = user_word(argument_at(&call, call.role.output - 1));
 	bpf_map_delete_elem(&open_calls, &key);
 	if (call.return_address != registers->rip || user_word(key.frame) != registers->rip ||
-	    !handle || (is_query && (__u32)result))
+	    !handle || ((is_query || call.role.output) && (__u32)result))
 		return;
-	if (call.role.action == PROBE_DERIVE)
+	if (!is_query && call.role.action != PROBE_CREATE)
 		send_handle(process, &call, handle);
 	else if (!send_name(process, &call, handle, SHORT_NAME_BYTES))
 		send_name(process, &call, handle, NAME_BYTES_MAX);
@@ -233,12 +355,12 @@ static __always_inline int on_probe(const struct pt_regs *registers, __u64 cooki
 			     .return_address = user_word(registers->rsp),
 			     .role = role };
 
-	if (role.action == PROBE_OPENCL_RANGE || role.action == PROBE_OPENCL_TASK)
-		send_launch(process, &call);
-	else if (role.action == PROBE_RETAIN || role.action == PROBE_RELEASE)
-		send_handle(process, &call, call.arguments[0]);
-	else if (role.action != PROBE_NOTHING)
+	if (PROBE_IS_LAUNCH(role.action))
+		send_launch(process, &call, registers->rbp);
+	else if (PROBE_IS_KNOWN_ON_RETURN(role.action))
 		open_call(&call);
+	else if (role.action != PROBE_NOTHING)
+		send_handle(process, &call, call.arguments[0]);
 	return 0;
 }
 

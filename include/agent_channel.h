@@ -64,8 +64,8 @@ struct agent_hello {
 /* head and tail count bytes from the start, and never wrap. Each side has its own cache line. */
 struct agent_header {
 	_Alignas(64) _Atomic uint64_t head;
-	_Atomic uint64_t dropped;   /* events for which there was no room */
-	_Atomic uint64_t untracked; /* blocks for which the heap agent's table had none */
+	_Atomic uint64_t dropped;    /* events for which there was no room */
+	_Atomic uint64_t untracked;  /* blocks for which the heap agent's table had none */
 	_Atomic uint64_t unreported; /* launches of which the runtime has yet to tell */
 
 	_Alignas(64) _Atomic uint64_t tail;

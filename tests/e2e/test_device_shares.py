@@ -208,7 +208,7 @@ def test_holders_of_nvidia_gpus_are_named_with_the_way_to_see_their_kernels(node
     }
     text = summary(recording)
     assert re.search(r"Ranks 0.1 held NVIDIA H100 80GB HBM3, but their kernels", text)
-    assert text.count("use nsys") == text.count("nvidia-smi") == 1
+    assert text.count("rankflame times CUDA's") == 1
 
 
 def test_a_holder_whose_launches_are_seen_is_not_reported(node, out, scratch):

@@ -260,3 +260,10 @@ struct function_name function_names_find(struct function_names *names, uint64_t 
 
 	return name_undescribed(names, MAX(boundary, described.code.end), offset);
 }
+
+const struct code_symbol *function_names_symbol(const struct function_names *names, uint64_t offset)
+{
+	return elf_file_code_segment(names->file, offset)
+		       ? symbol_table_function(&names->symbols, offset)
+		       : NULL;
+}

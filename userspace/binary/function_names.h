@@ -17,3 +17,6 @@ void function_names_free(struct function_names *names);
 void function_names_drop_pages(const struct function_names *names);
 
 struct function_name function_names_find(struct function_names *names, uint64_t offset);
+/* The symbol itself, or NULL. */
+const struct code_symbol *function_names_symbol(const struct function_names *names,
+						uint64_t offset);

@@ -18,14 +18,13 @@ static bool can_be_probed(const struct elf_file *file, struct code_range code)
 	return instruction_can_be_probed(elf_file_code(file, code));
 }
 
-GArray *probe_sites_at_entries(struct elf_file *file, const char *const *names)
+static GArray *find_entries(const struct elf_file *file, const struct symbol_table *symbols,
+			    const char *const *names)
 {
-	cleanup(symbol_table_release) struct symbol_table symbols = symbol_table_new();
 	g_autoptr(GArray) sites = g_array_new(false, false, sizeof(uint64_t));
 
-	symbol_table_add_dynsym(&symbols, file);
 	for (; *names; names++) {
-		const struct code_symbol *function = symbol_table_find(&symbols, *names);
+		const struct code_symbol *function = symbol_table_find(symbols, *names);
 		uint64_t offset = function ? function->code.start : 0;
 
 		if (function && !can_be_probed(file, function->code))
@@ -35,15 +34,30 @@ GArray *probe_sites_at_entries(struct elf_file *file, const char *const *names)
 	return g_steal_pointer(&sites);
 }
 
-/* Nearly every file that is asked about fails this, which spares reading its relocations. */
-static bool mentions_any(const struct elf_file *file, const char *const *names)
+/* Nearly every file that is asked about fails this, which spares reading much more of it. */
+static bool mentions_any(struct cursor strings, const char *const *names)
 {
-	struct cursor strings = elf_file_dynamic_strings(file);
-
 	for (; *names && !strings.failed; names++)
 		if (memmem(strings.at, cursor_left(&strings), *names, strlen(*names) + 1))
 			return true;
 	return false;
+}
+
+GArray *probe_sites_at_entries(struct elf_file *file, const char *const *names)
+{
+	cleanup(symbol_table_release) struct symbol_table symbols = symbol_table_new();
+
+	symbol_table_add_dynsym(&symbols, file);
+	return find_entries(file, &symbols, names);
+}
+
+GArray *probe_sites_at_local_entries(struct elf_file *file, const char *const *names)
+{
+	cleanup(symbol_table_release) struct symbol_table symbols = symbol_table_new();
+
+	if (mentions_any(elf_file_section_bytes(file, ".strtab"), names))
+		symbol_table_add_symtab(&symbols, file, file);
+	return find_entries(file, &symbols, names);
 }
 
 static void find_callees(const struct elf_file *file, const char *const *names,
@@ -114,7 +128,7 @@ GArray *probe_sites_after_calls(struct elf_file *file, const char *const *names)
 {
 	GArray *sites = g_array_new(false, false, sizeof(uint64_t));
 
-	if (!mentions_any(file, names))
+	if (!mentions_any(elf_file_dynamic_strings(file), names))
 		return sites;
 
 	g_autoptr(GHashTable) stubs = g_hash_table_new(NULL, NULL);

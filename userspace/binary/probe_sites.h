@@ -11,6 +11,8 @@
 /* One for each name: where the file's exported function starts, or 0. NULL if one cannot be probed.
  */
 GArray *probe_sites_at_entries(struct elf_file *file, const char *const *names);
+/* The same by its .symtab. */
+GArray *probe_sites_at_local_entries(struct elf_file *file, const char *const *names);
 
 /* In order, the instructions to which the file's direct calls of these imported functions return.
  */

@@ -11,6 +11,7 @@ static const char *const body_types[MESSAGE_KINDS] = {
 	[REPLY_ERROR] = "(iay)",      [REPLY_TABLE] = "(ayuuat)", [REPLY_SYMBOLS] = "(ayaya(tbay))",
 	[REPLY_LINES] = "a(uuuayay)", [ASK_ENTRIES] = "as",	  [ASK_RETURN_SITES] = "as",
 	[REPLY_SITES] = "at",	      [ASK_RETURNS] = "as",	  [ASK_JUMPS_AWAY] = "as",
+	[ASK_KERNEL] = "(uat)",	      [REPLY_KERNEL] = "ay",	  [ASK_LOCAL_ENTRIES] = "as",
 };
 
 struct header {

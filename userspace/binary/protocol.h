@@ -19,9 +19,11 @@ enum message_kind {
 	ASK_TABLE,
 	ASK_SYMBOLS,
 	ASK_LINES,
+	ASK_KERNEL,
 	ASK_FORGET, /* the same, with no descriptor and no reply */
 	/* function names; with the file's descriptor */
 	ASK_ENTRIES,
+	ASK_LOCAL_ENTRIES,
 	ASK_RETURN_SITES,
 	ASK_RETURNS,
 	ASK_JUMPS_AWAY,
@@ -33,6 +35,7 @@ enum message_kind {
 	REPLY_SYMBOLS,	  /* damage, build id, [start, is MPI, name] */
 	REPLY_LINES,	  /* [offset index, depth, line, function, file] */
 	REPLY_SITES,	  /* offsets */
+	REPLY_KERNEL,	  /* symbol */
 	MESSAGE_KINDS,
 };
 

@@ -94,12 +94,22 @@ int worker_read_lines(struct worker *worker, const struct binary_file *file,
 		      const uint64_t *offsets, size_t count, GArray **frames, struct error *err);
 
 /*
+ * The symbol of a CUDA kernel, for g_free(), or NULL. One offset is that of its function on the
+ * host, and two are those of calls, as kernel_symbols.h has them.
+ */
+int worker_read_kernel(struct worker *worker, const struct binary_file *file,
+		       const uint64_t *offsets, size_t count, char **symbol, struct error *err);
+
+/*
  * Where uprobes can go, as arrays of uint64_t offsets. names ends with NULL. An entry is the start
  * of an exported function: there is one for each name, and it is 0 if the file has no such
  * function. A return site is the instruction after a direct call of an imported function.
  */
 int worker_find_entries(struct worker *worker, const struct binary_file *file,
 			const char *const *names, GArray **offsets, struct error *err);
+/* The same for functions that the file keeps to itself. */
+int worker_find_local_entries(struct worker *worker, const struct binary_file *file,
+			      const char *const *names, GArray **offsets, struct error *err);
 int worker_find_return_sites(struct worker *worker, const struct binary_file *file,
 			     const char *const *names, GArray **offsets, struct error *err);
 /* Where exported functions return or, with by_jump, jump to an imported one. */

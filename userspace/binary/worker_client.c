@@ -10,6 +10,7 @@
 
 #include "base/cleanup.h"
 #include "base/clock.h"
+#include "base/text.h"
 #include "binary/debug_search.h"
 #include "binary/protocol.h"
 #include "binary/replies.h"
@@ -259,12 +260,31 @@ int worker_read_lines(struct worker *worker, const struct binary_file *file,
 	return give_up(worker, -EBADMSG, err);
 }
 
+int worker_read_kernel(struct worker *worker, const struct binary_file *file,
+		       const uint64_t *offsets, size_t count, char **symbol, struct error *err)
+{
+	cleanup(message_release) struct message reply = { 0 };
+	int result =
+		ask(worker, ASK_KERNEL, file, about_offsets(file->id, offsets, count), &reply, err);
+
+	if (result)
+		return result;
+	if (reply.kind != REPLY_KERNEL)
+		return give_up(worker, -EBADMSG, err);
+
+	const char *text = g_variant_get_bytestring(reply.body);
+
+	*symbol = *text ? text_printable(text) : NULL;
+	return 0;
+}
+
 static int find_sites(struct worker *worker, enum message_kind kind, const struct binary_file *file,
 		      const char *const *names, GArray **offsets, struct error *err)
 {
 	cleanup(message_release) struct message reply = { 0 };
-	size_t least = kind == ASK_ENTRIES ? g_strv_length((char **)names) : 0;
-	size_t most = kind == ASK_ENTRIES ? least : PROBE_SITES_MAX;
+	bool is_one_each = kind == ASK_ENTRIES || kind == ASK_LOCAL_ENTRIES;
+	size_t least = is_one_each ? g_strv_length((char **)names) : 0;
+	size_t most = is_one_each ? least : PROBE_SITES_MAX;
 	int result = ask(worker, kind, file, g_variant_new_strv(names, -1), &reply, err);
 
 	if (result ||
@@ -277,6 +297,12 @@ int worker_find_entries(struct worker *worker, const struct binary_file *file,
 			const char *const *names, GArray **offsets, struct error *err)
 {
 	return find_sites(worker, ASK_ENTRIES, file, names, offsets, err);
+}
+
+int worker_find_local_entries(struct worker *worker, const struct binary_file *file,
+			      const char *const *names, GArray **offsets, struct error *err)
+{
+	return find_sites(worker, ASK_LOCAL_ENTRIES, file, names, offsets, err);
 }
 
 int worker_find_return_sites(struct worker *worker, const struct binary_file *file,

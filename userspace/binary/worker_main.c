@@ -7,6 +7,7 @@
 #include "binary/confinement.h"
 #include "binary/exit_sites.h"
 #include "binary/file_cache.h"
+#include "binary/kernel_symbols.h"
 #include "binary/probe_sites.h"
 #include "binary/protocol.h"
 #include "binary/unwind_rows.h"
@@ -93,6 +94,19 @@ static int send_symbols(struct cached_file *file, const uint64_t *offsets, size_
 						       file->elf->build_id ?: "", &list));
 }
 
+static int send_kernel(struct cached_file *file, const uint64_t *offsets, size_t count)
+{
+	g_autofree char *symbol = NULL;
+
+	if (!file->names)
+		file->names = function_names_new(file->elf, &finder);
+	if (count == 1)
+		symbol = kernel_symbol_of_function(file->names, offsets[0]);
+	else if (count == 2)
+		symbol = kernel_symbol_of_call(file->names, file->elf, offsets[0], offsets[1]);
+	return send_reply(REPLY_KERNEL, g_variant_new_bytestring(symbol ?: ""));
+}
+
 static int send_lines(struct cached_file *file, const uint64_t *offsets, size_t count)
 {
 	uint64_t cpu_before_ns = clock_read_ns(CLOCK_PROCESS_CPUTIME_ID);
@@ -122,6 +136,8 @@ static GArray *find_sites(enum message_kind kind, struct elf_file *file, const c
 {
 	if (kind == ASK_ENTRIES)
 		return probe_sites_at_entries(file, names);
+	if (kind == ASK_LOCAL_ENTRIES)
+		return probe_sites_at_local_entries(file, names);
 	if (kind == ASK_RETURN_SITES)
 		return probe_sites_after_calls(file, names);
 	return exit_sites(file, names, kind == ASK_RETURNS ? EXIT_BY_RETURN : EXIT_BY_JUMP);
@@ -175,6 +191,8 @@ static int answer(struct file_cache *cache, struct message *request)
 		return send_table(file);
 	if (request->kind == ASK_SYMBOLS)
 		return send_symbols(file, offsets, count);
+	if (request->kind == ASK_KERNEL)
+		return send_kernel(file, offsets, count);
 	return send_lines(file, offsets, count);
 }
 

@@ -25,8 +25,8 @@ static const struct {
 	{ WORK_ON_KFD_QUEUES | WORK_THROUGH_KFD,
 	  "Kernels on AMD's compute queues bypass the driver, which therefore has no busy time for "
 	  "them: " OPENCL_IS_SEEN "; for HIP's and OpenMP's, use rocprofv3." },
-	{ WORK_THROUGH_NVIDIA,
-	  "Kernels on NVIDIA's GPUs bypass the driver: " OPENCL_IS_SEEN "; for CUDA's, use nsys." },
+	{ WORK_THROUGH_NVIDIA, "Kernels on NVIDIA's GPUs bypass the driver: rankflame times CUDA's "
+			       "and OpenCL's if it starts the job, and counts them if attached." },
 	{ WORK_ON_ENGINES,
 	  "A GPU counted engine time for which no submission was seen: " OPENCL_IS_SEEN
 	  "; for Level Zero's kernels, use unitrace; for the driver's batches, see what 'rankflame "
@@ -104,6 +104,10 @@ static void conclude(struct recording *recording, const struct process *process,
 	for (size_t i = 0; i < G_N_ELEMENTS(ways_to_see); i++)
 		if (unseen_work(process, share) & ways_to_see[i].work)
 			recording_note_of(recording, process, "%s", ways_to_see[i].note);
+	if (share->work & WORK_THROUGH_NVIDIA && share->busy_ns != NOT_MEASURED)
+		recording_note_of(recording, process,
+				  "A process's busy time on an NVIDIA GPU is an estimate, from "
+				  "NVML's samples.");
 	if (process->forget_ns && share->was_busy && share->busy_ns != NOT_MEASURED)
 		recording_note_of(
 			recording, process,

@@ -14,6 +14,7 @@ struct name {
 struct object {
 	uint64_t references;
 	struct name *name;
+	uint32_t group[3]; /* zeros until it is set */
 };
 
 struct handles {
@@ -60,7 +61,7 @@ static struct object *find(const struct handles *handles, uint64_t handle)
 /* Takes over name. A job that leaks its objects loses the names of the older ones. */
 static struct object *add(struct handles *handles, uint64_t handle, struct name *name)
 {
-	struct object *object = g_memdup2(&(struct object){ 1, name }, sizeof(*object));
+	struct object *object = g_memdup2(&(struct object){ 1, name, { 0 } }, sizeof(*object));
 
 	if (g_hash_table_size(handles->objects) >= HANDLES_MAX)
 		handles_forget_all(handles);
@@ -68,9 +69,14 @@ static struct object *add(struct handles *handles, uint64_t handle, struct name 
 	return object;
 }
 
+static struct object *find_or_add(struct handles *handles, uint64_t handle)
+{
+	return find(handles, handle) ?: add(handles, handle, g_rc_box_new0(struct name));
+}
+
 static struct name *name_of(struct handles *handles, uint64_t handle)
 {
-	return (find(handles, handle) ?: add(handles, handle, g_rc_box_new0(struct name)))->name;
+	return find_or_add(handles, handle)->name;
 }
 
 void handles_create(struct handles *handles, uint64_t handle, const char *name)
@@ -109,6 +115,20 @@ void handles_release(struct handles *handles, uint64_t handle)
 
 	if (object && !--object->references)
 		g_hash_table_remove(handles->objects, GSIZE_TO_POINTER(handle));
+}
+
+void handles_set_group(struct handles *handles, uint64_t handle, const uint32_t group[3])
+{
+	struct object *kernel = find_or_add(handles, handle);
+
+	memcpy(kernel->group, group, sizeof(kernel->group));
+}
+
+const uint32_t *handles_group(const struct handles *handles, uint64_t handle)
+{
+	const struct object *kernel = find(handles, handle);
+
+	return kernel && kernel->group[0] ? kernel->group : NULL;
 }
 
 const char *handles_name(const struct handles *handles, uint64_t handle)

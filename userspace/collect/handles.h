@@ -22,5 +22,9 @@ void handles_learn(struct handles *handles, uint64_t handle, const char *name);
 void handles_retain(struct handles *handles, uint64_t handle);
 void handles_release(struct handles *handles, uint64_t handle);
 
+/* A kernel's size of group, where that is no part of a launch. NULL if it is not known. */
+void handles_set_group(struct handles *handles, uint64_t handle, const uint32_t group[3]);
+const uint32_t *handles_group(const struct handles *handles, uint64_t handle);
+
 /* Ready to show, and valid until the next change. NULL if it is not known. */
 const char *handles_name(const struct handles *handles, uint64_t handle);

@@ -21,7 +21,8 @@ struct image {
 	pid_t pid;
 	uint64_t epoch;
 	uint32_t last_serial; /* of the mappings that have been looked at */
-	bool has_driver;
+	const char *driver;   /* the runtime of the last GPU driver that it has loaded, or NULL */
+	bool has_opencl_driver, has_opencl_loader;
 
 	/* The rest is of use only once it has mapped a runtime's library. */
 	GPtrArray *waiting, *probed; /* of struct probed_file; NULL before then */
@@ -171,6 +172,19 @@ static void add_caller(struct probe_source *source, struct image *image, struct 
 		add_file(source, image, binary);
 }
 
+/* A loader alone says little: hwloc loads OpenCL's and Level Zero's anywhere. */
+static void note_driver(struct image *image, const struct binary *binary)
+{
+	if (is_opencl_driver(binary->path)) {
+		image->has_opencl_driver = true;
+		image->driver = probed_opencl.name;
+	} else if (probed_runtime_of(binary) == &probed_cuda_driver) {
+		image->driver = probed_cuda_driver.name;
+	} else if (strstr(binary->path, "/libze_intel_gpu.so")) {
+		image->driver = probed_level_zero.name;
+	}
+}
+
 static void look_at_mappings(struct probe_source *source, struct image *image,
 			     const struct process *process)
 {
@@ -184,7 +198,8 @@ static void look_at_mappings(struct probe_source *source, struct image *image,
 			continue;
 		/* A child that only has its parent's libraries is most often about to exec. */
 		if ((int64_t)mapping->mapped_ns >= process->row.start_ns)
-			image->has_driver |= is_opencl_driver(mapping->binary->path);
+			note_driver(image, mapping->binary);
+		image->has_opencl_loader |= probed_runtime_of(mapping->binary) == &probed_opencl;
 		if (probed_runtime_of(mapping->binary))
 			add_library(source, image, mapping);
 	}
@@ -274,11 +289,11 @@ static void count_losses(struct probe_source *source, struct image *image)
 
 static void say_what_was_missed(struct probe_source *source, const struct image *image)
 {
-	if (image->has_launched || image->has_driver)
+	if (image->has_launched || image->driver)
 		source->longest_gap_ns = MAX(source->longest_gap_ns, image->longest_gap_ns);
-	if (!image->has_driver || image->is_given_up)
+	if (!image->driver || image->is_given_up)
 		return;
-	if (!image->probed)
+	if (image->has_opencl_driver && !image->has_opencl_loader)
 		recording_note_of(
 			source->recording, process_find(source->recording->processes, image->pid),
 			"A process has an OpenCL driver but no libOpenCL.so to probe. Any "
@@ -286,8 +301,9 @@ static void say_what_was_missed(struct probe_source *source, const struct image 
 	else if (image->libraries_unplaced)
 		recording_note_of(
 			source->recording, process_find(source->recording->processes, image->pid),
-			"A process that had loaded OpenCL, or the recording, ended before "
-			"the probes were in place, so any launches of that process are unseen.");
+			"A process that had loaded %s, or the recording, ended before "
+			"the probes were in place, so any launches of that process are unseen.",
+			image->driver);
 }
 
 static void end_image(struct probe_source *source, struct image *image)
@@ -422,7 +438,7 @@ static void close_source(struct source *base)
 	if (source->longest_gap_ns)
 		recording_note(source->recording,
 			       "Probes reached a process up to %.0f ms after it was found to have "
-			       "OpenCL. Any launches before that are not counted.",
+			       "a GPU runtime. Any launches before that are not counted.",
 			       ceil((double)source->longest_gap_ns / NS_PER_MS));
 	probe_program_unload(&source->program);
 	g_hash_table_unref(source->images);

@@ -2,11 +2,14 @@
 #pragma once
 
 #include "collect/handles.h"
+#include "collect/probe_lists.h"
 #include "collect/recording.h"
 #include "probe_events.h"
 
 struct probe_stream {
 	struct handles *handles;
+	struct probe_lists *lists;
+	GHashTable *kernel_symbols;
 	uint64_t handle_events_lost;
 	/* From when on no release can be missed, and so names are believed; or UINT64_MAX. */
 	uint64_t watched_ns;

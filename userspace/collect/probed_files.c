@@ -4,13 +4,15 @@
 #include <stdio.h>
 #include <string.h>
 
-static const struct probed_runtime *const runtimes[] = { &probed_opencl };
+static const struct probed_runtime *const runtimes[] = { &probed_opencl, &probed_cuda_runtime,
+							 &probed_cuda_driver, &probed_level_zero };
 
 struct survey {
 	struct task task;
 	struct probed_file *file;
 	GArray *offsets;
-	GArray *returns, *jumps; /* of an allocator */
+	GArray *linked_in[G_N_ELEMENTS(runtimes)]; /* entries, in a file that is no library */
+	GArray *returns, *jumps;		   /* of an allocator */
 	int result;
 	struct error err;
 };
@@ -32,7 +34,7 @@ const struct probed_runtime *probed_runtime_at(unsigned int index)
 
 static bool is_known_on_return(enum probe_action action)
 {
-	return action == PROBE_CREATE || action == PROBE_DERIVE || action == PROBE_QUERY;
+	return PROBE_IS_KNOWN_ON_RETURN(action);
 }
 
 static void add_names(GPtrArray *names, const struct probed_runtime *runtime,
@@ -74,6 +76,21 @@ static int find_exits(struct survey *survey, struct worker *worker)
 					    true, &survey->jumps, &survey->err);
 }
 
+/* A copy that cannot be probed costs names alone, since its driver has probes too. */
+static void find_linked_in(struct survey *survey, struct worker *worker)
+{
+	struct error err;
+
+	for (size_t i = 0; i < G_N_ELEMENTS(runtimes); i++) {
+		g_autoptr(GPtrArray) names = names_to_find(runtimes[i]);
+
+		if (runtimes[i]->may_be_linked_in)
+			worker_find_local_entries(worker, &survey->file->binary->file,
+						  (const char *const *)names->pdata,
+						  &survey->linked_in[i], &err);
+	}
+}
+
 static void run_survey(struct task *task, struct worker *worker)
 {
 	struct survey *survey = (struct survey *)task;
@@ -83,6 +100,8 @@ static void run_survey(struct task *task, struct worker *worker)
 	survey->result = (file->runtime ? worker_find_entries : worker_find_return_sites)(
 		worker, &file->binary->file, (const char *const *)names->pdata, &survey->offsets,
 		&survey->err);
+	if (!survey->result && !file->runtime)
+		find_linked_in(survey, worker);
 	/* A file with operators and no malloc() only wraps another's. */
 	if (!survey->result && file->runtime == &probed_allocator) {
 		if (g_array_index(survey->offsets, uint64_t, 0))
@@ -103,33 +122,41 @@ static void add_probe(struct uprobe_set *set, uint64_t offset, union probe_role 
 	set->cookies[set->count++] = role.cookie;
 }
 
-static bool shares_its_code(const GArray *offsets, guint index)
+static union probe_role role_of(const struct probed_runtime *runtime, guint index)
+{
+	const struct probed_function *function = &runtime->functions[index];
+	union probe_role role = { .action = function->action,
+				  .argument = function->argument,
+				  .output = function->output,
+				  .parameter = function->parameter };
+
+	while (runtime != &probed_allocator && runtimes[role.runtime] != runtime)
+		role.runtime++;
+	return role;
+}
+
+static bool shares_code_with_other_role(const struct probed_runtime *runtime, const GArray *offsets,
+					guint index)
 {
 	for (guint i = 0; i < offsets->len; i++)
-		if (i != index &&
+		if (role_of(runtime, i).cookie != role_of(runtime, index).cookie &&
 		    g_array_index(offsets, uint64_t, i) == g_array_index(offsets, uint64_t, index))
 			return true;
 	return false;
 }
 
 /* A linker may fold functions that do nothing into one. Only a release is then safe to assume. */
-static void add_entries(struct probed_file *file, const GArray *offsets)
+static void add_entries(struct uprobe_set *set, const struct probed_runtime *runtime,
+			const GArray *offsets)
 {
-	union probe_role role = { 0 };
-	bool is_allocator = file->runtime == &probed_allocator;
-
-	while (!is_allocator && runtimes[role.runtime] != file->runtime)
-		role.runtime++;
-	for (guint i = 0; i < offsets->len; i++) {
-		const struct probed_function *function = &file->runtime->functions[i];
+	for (guint i = 0; offsets && i < offsets->len; i++) {
+		union probe_role role = role_of(runtime, i);
 		uint64_t offset = g_array_index(offsets, uint64_t, i);
 
-		role.action = function->action;
-		role.argument = function->argument;
-		role.parameter = function->parameter;
-		if (offset &&
-		    (is_allocator || role.action == PROBE_RELEASE || !shares_its_code(offsets, i)))
-			add_probe(&file->set, offset, role);
+		if (offset && (runtime == &probed_allocator || role.action == PROBE_RELEASE ||
+			       role.action == PROBE_RELEASE_ANY ||
+			       !shares_code_with_other_role(runtime, offsets, i)))
+			add_probe(set, offset, role);
 	}
 }
 
@@ -146,12 +173,16 @@ static void fill_set(struct probed_file *file, const struct survey *survey)
 	size_t room = survey->offsets->len +
 		      (survey->jumps ? survey->returns->len + survey->jumps->len : 0);
 
+	for (size_t i = 0; i < G_N_ELEMENTS(runtimes); i++)
+		room += survey->linked_in[i] ? survey->linked_in[i]->len : 0;
 	file->set = (struct uprobe_set){ .id = ++last_id,
 					 .offsets = g_new(uint64_t, room),
 					 .cookies = g_new(uint64_t, room) };
 	snprintf(file->set.path, sizeof(file->set.path), "/proc/self/fd/%d", file->binary->file.fd);
+	for (size_t i = 0; i < G_N_ELEMENTS(runtimes); i++)
+		add_entries(&file->set, runtimes[i], survey->linked_in[i]);
 	if (file->runtime)
-		add_entries(file, survey->offsets);
+		add_entries(&file->set, file->runtime, survey->offsets);
 	else
 		add_sites(&file->set, survey->offsets, PROBE_RETURN);
 	add_sites(&file->set, survey->returns, PROBE_LEAVE);
@@ -169,6 +200,8 @@ static void finish_survey(struct task *task)
 	survey->file->is_surveyed = true;
 	probed_file_unref(survey->file);
 	g_clear_pointer(&survey->offsets, g_array_unref);
+	for (size_t i = 0; i < G_N_ELEMENTS(runtimes); i++)
+		g_clear_pointer(&survey->linked_in[i], g_array_unref);
 	g_clear_pointer(&survey->returns, g_array_unref);
 	g_clear_pointer(&survey->jumps, g_array_unref);
 	g_free(survey);

@@ -2,7 +2,7 @@
  * probed_files.h - have a worker find what to probe in a mapped file.
  *
  * In a runtime's library that is the start of its functions. In any other file it is the places to
- * which they return, of which most files have none.
+ * which they return, and the functions of a runtime that was linked in. Most files have neither.
  */
 #pragma once
 

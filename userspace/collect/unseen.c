@@ -130,7 +130,7 @@ void unseen_check_process(struct recording *recording, const struct process *pro
 	else if (process->has_launches)
 		recording_note_of(
 			recording, process,
-			"Attached, OpenCL launches are counted but not timed, transfers are "
+			"Attached, launches are counted but not timed, transfers are "
 			"unseen, and a kernel whose creation was not seen is kernel@<handle>. "
 			"For device times and all names, start the job with rankflame record "
 			"-- COMMAND.");

@@ -30,12 +30,12 @@ struct gpu_driver {
 	const char *name;
 	bool has_render_node;
 	bool reads_without_node; /* sysfs has all of its sensors too */
-	const char *limitation;	 /* a phrase for gpu_identity.problem */
 
 	/* Optional, after the node is opened and before it is closed. open() returns -errno. */
 	int (*open)(struct gpu_access *access);
 	void (*close)(struct gpu_access *access);
-	/* Sets the name and the memory. Must not wake the GPU, whose node is then not open. */
+	/* Sets the name and the memory, or the problem. Must not wake the GPU, whose node is then
+	 * not open. */
 	void (*identify)(const struct gpu_access *access, struct gpu_identity *identity);
 	/* Optional. Called only while the GPU is awake. */
 	void (*read)(const struct gpu_access *access, struct gpu_sensors *sensors);

@@ -136,9 +136,7 @@ static void find_driver(struct gpu_reader *reader)
 	for (size_t i = 0; i < G_N_ELEMENTS(drivers); i++)
 		if (!strcmp(drivers[i]->name, identity->driver))
 			reader->driver = drivers[i];
-	if (reader->driver)
-		problem = reader->driver->limitation;
-	g_strlcpy(identity->problem, problem ? problem : "", sizeof(identity->problem));
+	g_strlcpy(identity->problem, reader->driver ? "" : problem, sizeof(identity->problem));
 }
 
 static void identify(struct gpu_reader *reader)

@@ -11,6 +11,7 @@
 
 #include "base/clock.h"
 #include "device/nvidia.h"
+#include "device/nvml_processes.h"
 
 #define SEARCH_STEP 4096
 #define DESCRIPTORS_MAX 1024
@@ -26,7 +27,8 @@ struct holdings_reader {
 	const GArray *gpus;
 	GHashTable *gpu_of_node; /* by device number */
 	struct kfd *kfd;
-	bool shares_pids_with_kfd;
+	struct nvml_processes *nvml;
+	bool shares_pids_with_drivers;
 };
 
 void holder_release(struct holder *holder)
@@ -111,7 +113,7 @@ struct holdings_reader *holdings_reader_new(const GArray *gpus)
 	struct stat pids;
 
 	*reader = (struct holdings_reader){ gpus, g_hash_table_new(NULL, NULL),
-					    kfd_new(KFD_SYSFS, gpus),
+					    kfd_new(KFD_SYSFS, gpus), nvml_processes_new(gpus),
 					    !stat("/proc/self/ns/pid", &pids) &&
 						    pids.st_ino == INITIAL_PID_NAMESPACE };
 	return reader;
@@ -123,7 +125,13 @@ void holdings_reader_free(struct holdings_reader *reader)
 		return;
 	g_hash_table_unref(reader->gpu_of_node);
 	kfd_free(reader->kfd);
+	nvml_processes_free(reader->nvml);
 	g_free(reader);
+}
+
+void holdings_begin_pass(struct holdings_reader *reader)
+{
+	nvml_processes_begin_pass(reader->nvml);
 }
 
 static int gpu_of_node(struct holdings_reader *reader, dev_t node)
@@ -156,6 +164,15 @@ static void read_client(const struct holdings_reader *reader, pid_t pid, int fd,
 		holding->gpu = gpus_find(reader->gpus, holding->client.address);
 }
 
+static void ask_nvml(const struct holdings_reader *reader, pid_t pid, struct holding *holding)
+{
+	if (holding->gpu == NO_GPU || !reader->shares_pids_with_drivers ||
+	    gpu_is_asleep(&g_array_index(reader->gpus, struct gpu, holding->gpu)))
+		return;
+	holding->has_client =
+		nvml_processes_find(reader->nvml, holding->gpu, pid, &holding->client);
+}
+
 static bool read_descriptor(struct holdings_reader *reader, pid_t pid,
 			    struct descriptor *descriptor, struct holding *holding)
 {
@@ -172,6 +189,8 @@ static bool read_descriptor(struct holdings_reader *reader, pid_t pid,
 				    GINT_TO_POINTER(holding->gpu + 1));
 	if (holding->kind == HOLDS_DRM)
 		read_client(reader, pid, descriptor->fd, holding);
+	else
+		ask_nvml(reader, pid, holding);
 	holding->is_old = descriptor->is_old;
 	descriptor->is_old &= !holding->has_client;
 	return true;
@@ -206,7 +225,7 @@ bool holdings_read_kfd(struct holdings_reader *reader, struct holder *holder,
 	holder->has_lost_kfd = false;
 	if (!holds_kfd)
 		return false;
-	if (reader->shares_pids_with_kfd)
+	if (reader->shares_pids_with_drivers)
 		holder->kfd_pid = holder->pid;
 	for (size_t i = 0; i < holdings->len && !holder->kfd_pid; i++)
 		if (all[i].has_client)

@@ -27,6 +27,8 @@ struct holdings_reader;
 struct holdings_reader *holdings_reader_new(const GArray *gpus);
 void holdings_reader_free(struct holdings_reader *reader);
 
+void holdings_begin_pass(struct holdings_reader *reader);
+
 /* An array of struct holding, for g_array_unref(). Forgets the descriptors that were closed. */
 GArray *holdings_read(struct holdings_reader *reader, struct holder *holder);
 

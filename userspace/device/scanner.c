@@ -208,6 +208,7 @@ static void read_holders(struct scanner *scanner)
 	uint64_t cpu_ns = clock_read_ns(CLOCK_THREAD_CPUTIME_ID);
 	g_autofree bool *is_held = g_new0(bool, scanner->gpus->len + 1);
 
+	holdings_begin_pass(scanner->reader);
 	shares_begin_pass(scanner->shares);
 	g_tree_foreach(scanner->holders, read_holder, &(struct pass){ scanner, is_held });
 	for (size_t i = 0; i < scanner->gpus->len; i++)

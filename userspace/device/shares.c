@@ -257,8 +257,9 @@ void shares_update(struct shares *shares, struct sharer sharer, const GArray *ho
 		if (all[i].kind == HOLDS_DRM) {
 			take_drm(shares, account, &all[i], kfd);
 		} else if (all[i].kind == HOLDS_NVIDIA) {
+			take_drm(shares, account, &all[i], NULL);
 			account->is_held = true;
-			account->share.work |= WORK_THROUGH_NVIDIA;
+			account->share.work = WORK_THROUGH_NVIDIA;
 		} else if (!kfd) {
 			suspect_kfd(accounts, holdings);
 		}

@@ -13,7 +13,7 @@ struct holding {
 	} kind;
 	int gpu;	 /* may be NO_GPU */
 	bool is_asleep;	 /* so that it was not read */
-	bool has_client; /* its fdinfo says something */
+	bool has_client; /* its fdinfo, or NVML, says something */
 	bool is_old;	 /* it may have done work before the recording began */
 	struct drm_client client;
 	uint64_t time_ns;

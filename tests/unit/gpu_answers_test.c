@@ -26,7 +26,7 @@ static void sample(struct known_store *store, uint32_t thread, const char *frame
 {
 	uint32_t stack = known_stack(store, frames);
 
-	for (uint64_t time_ns = start * MS + 1; time_ns < end * MS; time_ns += PERIOD_NS)
+	for (int64_t time_ns = start * MS + 1; time_ns < end * MS; time_ns += PERIOD_NS)
 		known_put(store,
 			  (struct record){ time_ns, 0, thread, stack, METRIC_CPU, 1, PERIOD_NS });
 }

@@ -13,7 +13,7 @@ static const struct gpu_operation_row on_amd = { .device = "gfx90a #1",
 						 .vector_registers = 20,
 						 .accumulation_registers = 4,
 						 .scalar_registers = 16,
-						 .lds_bytes = 512 };
+						 .lds_bytes = 260 };
 
 /* With the boot clock a second ahead. */
 static void close_with_known_clock(struct known_store *store, const char *path)
@@ -69,7 +69,7 @@ static void the_four_files_are_as_amds_tools_write_them(G_GNUC_UNUSED void **sta
 		"\"End_Timestamp\",\"LDS_Block_Size\",\"Scratch_Size\",\"VGPR_Count\","
 		"\"Accum_VGPR_Count\",\"SGPR_Count\",\"Workgroup_Size_X\",\"Workgroup_Size_Y\","
 		"\"Workgroup_Size_Z\",\"Grid_Size_X\",\"Grid_Size_Y\",\"Grid_Size_Z\"\n"
-		"\"KERNEL_DISPATCH\",\"Agent 1\",2,,101,1,1,\"bodyForce(Body*, float, int)\",,"
+		"\"KERNEL_DISPATCH\",\"Agent 1\",2,,101,1,1,\"bodyForce(Body*, float, int)\",1,"
 		"1001000000100,1001001000100,512,0,20,4,16,8,4,1,64,32,1\n");
 	assert_string_equal(
 		known_read("csv/0003/101_kernel_stats.csv"),

@@ -37,7 +37,6 @@ struct definition {
 static struct index definitions;
 static uint32_t definition_count;
 static __thread uint32_t thread_number;
-static __thread const struct range *reported_range;
 
 static void forget_parent(void)
 {
@@ -48,7 +47,6 @@ static void forget_parent(void)
 	definitions = (struct index){ 0 };
 	definition_count = 0;
 	thread_number = 0;
-	reported_range = NULL;
 }
 
 __attribute__((constructor)) static void watch_forks(void)
@@ -370,35 +368,25 @@ void agent_report_note(const char *runtime, const char *text)
 }
 
 /* Short of room it says "none", since samples had better lack a range than have a wrong one. */
-static bool change_range(const struct range *range)
+bool agent_report_range(struct told_range *told, bool is_own, const struct range *range)
 {
 	struct agent_range_change change = { .record.kind = AGENT_RANGE_CHANGE };
 
-	HOLD_LOCK_OR_RETURN(true);
-	if (range == reported_range || !channel_open())
+	if (range == told->range || !channel_open())
 		return true;
 
 	bool has_room =
 		channel_room() > ROOM_KEPT_FROM_RANGES && define_range(range, &change.range);
-	const struct range *told = has_room ? range : NULL;
+	const struct range *sent = has_room ? range : NULL;
 
-	if (told != reported_range && (change.thread = define_thread())) {
+	if (is_own && sent)
+		told->thread = define_thread();
+	if (sent != told->range && (change.thread = told->thread)) {
 		change.record.time_ns = now_ns();
 		if (channel_append(&(struct iovec){ &change, sizeof(change) }, 1))
-			reported_range = told;
+			told->range = sent;
 	}
-	return reported_range == range;
-}
-
-void agent_report_range(const struct range *range)
-{
-	static atomic_bool has_complained;
-
-	if (!change_range(range) && range && !atomic_exchange(&has_complained, true))
-		agent_report_note(
-			range->interface,
-			"ranges changed faster than the collector could follow, so some CPU "
-			"samples lack theirs. GPU work has them all the same.");
+	return told->range == range;
 }
 
 /* Whether the device can have counted from one to the other while the host saw elapsed_ns pass. */

@@ -81,5 +81,14 @@ void agent_report_wait(const char *runtime, const char *device, const char *call
  */
 void agent_report_note(const char *runtime, const char *text);
 
-/* This thread is now in that range, or in none. For its CPU samples: calls find their own. */
-void agent_report_range(const struct range *range);
+/* What the collector knows of one thread's range. Starts zeroed, and so again after a fork. */
+struct told_range {
+	uint32_t thread;
+	const struct range *range;
+};
+
+/*
+ * That thread, this one or another, is now in that range or in none. For its CPU samples: calls
+ * find their own. False if there was no room to say so. The caller holds the lock.
+ */
+bool agent_report_range(struct told_range *told, bool is_own, const struct range *range);

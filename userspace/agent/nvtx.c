@@ -1,5 +1,5 @@
 /*
- * nvtx.c - NVTX's pushed ranges. Each library that has NVTX compiled in calls the entry point once.
+ * nvtx.c - NVTX's ranges. Each library that has NVTX compiled in calls the entry point once.
  *
  * Handles of domains and strings point to their texts, which are kept for good.
  */
@@ -46,17 +46,17 @@ static const char *keep_text(const char *text)
 /* To UTF-8, whatever the program's locale. */
 static const char *narrow(const wchar_t *wide, char text[NAME_SIZE])
 {
-	char *end = text;
+	char *next = text;
 
-	for (; wide && *wide && end + UTF8_MAX < text + NAME_SIZE; wide++) {
+	for (; wide && *wide && next + UTF8_MAX < text + NAME_SIZE; wide++) {
 		uint32_t code = (uint32_t)*wide > 0x10ffff ? '?' : *wide;
 		int further = (code >= 0x80) + (code >= 0x800) + (code >= 0x10000);
 
-		*end++ = (char)((further ? 0xff80 >> further : 0) | code >> 6 * further);
+		*next++ = (char)((further ? 0xff80 >> further : 0) | code >> 6 * further);
 		while (further--)
-			*end++ = (char)(0x80 | (code >> 6 * further & 0x3f));
+			*next++ = (char)(0x80 | (code >> 6 * further & 0x3f));
 	}
-	*end = '\0';
+	*next = '\0';
 	return text;
 }
 
@@ -76,27 +76,37 @@ static const char *register_wide_string(const char *domain __attribute__((unused
 	return keep_wide_text(text);
 }
 
-static int push_in(const char *domain, const char *name)
+static const char *qualify(const char *domain, const char *name, char text[NAME_SIZE])
 {
 	KEEP_ERRNO;
-	char whole[NAME_SIZE];
 
-	if (domain && snprintf(whole, sizeof(whole), "%s:%s", domain, name ?: "") > 0)
-		name = whole;
-	ranges_push(INTERFACE, domain, RANGE_INNERMOST, name);
+	return domain && snprintf(text, NAME_SIZE, "%s:%s", domain, name ?: "") > 0 ? text : name;
+}
+
+static const char *message_of(const struct nvtx_attributes *attributes, char text[NAME_SIZE])
+{
+	if (!attributes || attributes->size < sizeof(*attributes))
+		return NULL;
+	if (attributes->message_type == NVTX_WIDE)
+		return narrow(attributes->message, text);
+	return attributes->message_type == NVTX_ASCII || attributes->message_type == NVTX_REGISTERED
+		       ? attributes->message
+		       : NULL;
+}
+
+static int push_in(const char *domain, const char *name)
+{
+	char text[NAME_SIZE];
+
+	ranges_push(INTERFACE, domain, RANGE_INNERMOST, qualify(domain, name, text));
 	return NVTX_NOT_TRACKED;
 }
 
 static int push_attributes_in(const char *domain, const struct nvtx_attributes *attributes)
 {
-	int type = attributes && attributes->size >= sizeof(*attributes) ? attributes->message_type
-									 : 0;
 	char text[NAME_SIZE];
 
-	if (type == NVTX_WIDE)
-		return push_in(domain, narrow(attributes->message, text));
-	return push_in(domain,
-		       type == NVTX_ASCII || type == NVTX_REGISTERED ? attributes->message : NULL);
+	return push_in(domain, message_of(attributes, text));
 }
 
 static int pop_in(const char *domain)
@@ -125,15 +135,57 @@ static int pop(void)
 	return pop_in(NULL);
 }
 
+static uint64_t start(const char *name)
+{
+	static _Atomic uint64_t last_id;
+	uint64_t id = ++last_id;
+
+	ranges_start(INTERFACE, id, name);
+	return id;
+}
+
+static uint64_t start_wide(const wchar_t *name)
+{
+	return start(narrow(name, (char[NAME_SIZE]){ 0 }));
+}
+
+static uint64_t start_attributes_in(const char *domain, const struct nvtx_attributes *attributes)
+{
+	char message[NAME_SIZE], text[NAME_SIZE];
+
+	return start(qualify(domain, message_of(attributes, message), text));
+}
+
+static uint64_t start_attributes(const struct nvtx_attributes *attributes)
+{
+	return start_attributes_in(NULL, attributes);
+}
+
+static void end(uint64_t id)
+{
+	ranges_end(INTERFACE, id);
+}
+
+static void end_in(const char *domain __attribute__((unused)), uint64_t id)
+{
+	end(id);
+}
+
 static const struct hook {
 	enum nvtx_module module;
 	unsigned int slot;
 	void *function;
 } hooks[] = {
+	{ NVTX_CORE, NVTX_START_EX, start_attributes },
+	{ NVTX_CORE, NVTX_START_A, start },
+	{ NVTX_CORE, NVTX_START_W, start_wide },
+	{ NVTX_CORE, NVTX_END, end },
 	{ NVTX_CORE, NVTX_PUSH_EX, push_attributes },
 	{ NVTX_CORE, NVTX_PUSH_A, push },
 	{ NVTX_CORE, NVTX_PUSH_W, push_wide },
 	{ NVTX_CORE, NVTX_POP, pop },
+	{ NVTX_DOMAINS, NVTX_DOMAIN_START_EX, start_attributes_in },
+	{ NVTX_DOMAINS, NVTX_DOMAIN_END, end_in },
 	{ NVTX_DOMAINS, NVTX_DOMAIN_PUSH_EX, push_attributes_in },
 	{ NVTX_DOMAINS, NVTX_DOMAIN_POP, pop_in },
 	{ NVTX_DOMAINS, NVTX_REGISTER_STRING_A, register_string },

@@ -16,6 +16,10 @@ enum nvtx_module {
 };
 
 enum nvtx_core_slot {
+	NVTX_START_EX = 4,
+	NVTX_START_A = 5,
+	NVTX_START_W = 6,
+	NVTX_END = 7,
 	NVTX_PUSH_EX = 8,
 	NVTX_PUSH_A = 9,
 	NVTX_PUSH_W = 10,
@@ -23,6 +27,8 @@ enum nvtx_core_slot {
 };
 
 enum nvtx_domain_slot {
+	NVTX_DOMAIN_START_EX = 2,
+	NVTX_DOMAIN_END = 3,
 	NVTX_DOMAIN_PUSH_EX = 4,
 	NVTX_DOMAIN_POP = 5,
 	NVTX_REGISTER_STRING_A = 10,

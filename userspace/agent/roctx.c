@@ -16,6 +16,8 @@
 enum {
 	PUSH,
 	POP,
+	START,
+	STOP,
 	FUNCTION_COUNT
 };
 
@@ -39,9 +41,25 @@ static int pop(void)
 	return level;
 }
 
+static uint64_t start(const char *name)
+{
+	uint64_t id = ((uint64_t(*)(const char *))imports[START].original)(name);
+
+	ranges_start(INTERFACE, id, name);
+	return id;
+}
+
+static void stop(uint64_t id)
+{
+	((void (*)(uint64_t))imports[STOP].original)(id);
+	ranges_end(INTERFACE, id);
+}
+
 static struct import imports[FUNCTION_COUNT] = {
 	[PUSH] = { .name = "roctxRangePushA", .replacement = push },
 	[POP] = { .name = "roctxRangePop", .replacement = pop },
+	[START] = { .name = "roctxRangeStartA", .replacement = start },
+	[STOP] = { .name = "roctxRangeStop", .replacement = stop },
 };
 
 void roctx_follow(void)

@@ -1,4 +1,4 @@
-/* roctx.h - ROCTx's pushed ranges. */
+/* roctx.h - ROCTx's ranges. */
 #pragma once
 
 /* Follows those of the code that is loaded now. Takes the lock, and the loader's. */

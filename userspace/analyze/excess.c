@@ -16,7 +16,7 @@ static bool is_system_code(const struct frame *frame)
 	return frame->kind != FRAME_NATIVE;
 }
 
-static bool has_name(const struct frame *frame)
+bool frame_has_name(const struct frame *frame)
 {
 	return !frame->module || !g_str_has_prefix(frame->name, frame->module) ||
 	       !g_str_has_prefix(frame->name + strlen(frame->module), "+0x");
@@ -32,7 +32,7 @@ const struct frame *responsible_function(const struct path *leaf)
 		return leaf->function;
 	for (const struct path *up = path; up && up->frame->module == path->frame->module;
 	     up = up->parent)
-		if (up->frame->kind == FRAME_NATIVE && has_name(up->frame))
+		if (up->frame->kind == FRAME_NATIVE && frame_has_name(up->frame))
 			return strcmp(up->frame->name, "main") ? up->frame : path->frame;
 	return path->frame;
 }

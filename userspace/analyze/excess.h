@@ -19,6 +19,9 @@ struct top_excess {
 	double sum_ns; /* of all names that have one */
 };
 
+/* False for one that reads "libfoo.so+0x1a40". */
+bool frame_has_name(const struct frame *frame);
+
 /*
  * The function that the programmer can act on: memcpy and the kernel work for their caller, and
  * a function without a name for the nearest named one in its library.

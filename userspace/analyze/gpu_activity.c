@@ -114,7 +114,8 @@ static void add_idle_rows(const struct merged_node *merged, int64_t id,
 		if (row->activity != id)
 			break;
 
-		const struct path *path = stack_names_get(merged->names, row->stack).path;
+		struct named_stack stack = stack_names_get(merged->names, row->stack);
+		const struct path *path = stack.path;
 
 		if (row->metric == METRIC_CPU) {
 			struct host_code *sum = keyed_get(
@@ -123,9 +124,11 @@ static void add_idle_rows(const struct merged_node *merged, int64_t id,
 			add_to(&sum->samples, amount(row->count));
 			add_to(&sum->time_ns, amount(row->weight));
 		} else if (row->metric == METRIC_GPU) {
-			struct idle_gaps *sum = keyed_get(
-				gaps, &(struct idle_gaps){ .operation = path->frame,
-							   .caller = gpu_caller_of(path) });
+			const struct gpu_operation_row *operation = stack.leaf->operation;
+			bool is_transfer = operation && operation->direction;
+			struct idle_gaps key = { .operation = is_transfer ? gpu_call_of(path) : path->frame,
+						 .caller = gpu_caller_of(path) };
+			struct idle_gaps *sum = keyed_get(gaps, &key);
 
 			add_to(&sum->count, amount(row->count));
 			add_to(&sum->total_ns, amount(row->weight));

@@ -20,7 +20,7 @@ struct keyed *gpu_waits_collect(const struct rank *rank, const struct gpu_activi
 
 		const char *device = total->leaf->operation ? total->leaf->operation->device : NULL;
 		struct gpu_wait key = { .device = device && *device ? device : NULL,
-					.call = total->path->frame,
+					.call = gpu_call_of(total->path),
 					.caller = gpu_caller_of(total->path) };
 		struct gpu_wait *wait = keyed_get(waits, &key);
 

@@ -7,6 +7,8 @@
 #include "analyze/gpu_names.h"
 
 #define DIMENSIONS 3
+/* Both tools give LDS as the hardware hands it out. */
+#define LDS_BLOCK_BYTES 512
 
 static const char *const trace_headers[] = {
 	[ROCPROF_V1] = "Index,KernelName,gpu-id,queue-id,queue-index,pid,tid,grd,wgr,lds,scr,"
@@ -170,10 +172,17 @@ static void append_numbers(GString *line, const int64_t *numbers, size_t count)
 	}
 }
 
+static int64_t in_lds_blocks(int64_t bytes)
+{
+	return bytes < 0 || bytes > INT32_MAX
+		       ? STORE_NONE
+		       : (bytes + LDS_BLOCK_BYTES - 1) / LDS_BLOCK_BYTES * LDS_BLOCK_BYTES;
+}
+
 static void append_resources(GString *line, const struct gpu_operation_row *operation)
 {
 	if (operation->wave_size > 0)
-		APPEND_NUMBERS(line, operation->lds_bytes, operation->scratch_bytes,
+		APPEND_NUMBERS(line, in_lds_blocks(operation->lds_bytes), operation->scratch_bytes,
 			       operation->vector_registers, operation->accumulation_registers,
 			       operation->scalar_registers);
 	else
@@ -210,7 +219,7 @@ static void format_v3(GString *line, int64_t index, const struct launch *launch,
 		       index + 1, launch->kernel->id);
 	g_string_append_c(line, ',');
 	g_string_append(line, launch->kernel->cell);
-	APPEND_NUMBERS(line, STORE_NONE, dispatch->start_ns, dispatch->end_ns);
+	APPEND_NUMBERS(line, index + 1, dispatch->start_ns, dispatch->end_ns);
 	append_resources(line, dispatch->operation);
 	append_numbers(line, launch->group, DIMENSIONS);
 	append_numbers(line, launch->grid, DIMENSIONS);

@@ -38,12 +38,14 @@ static void append_host_code(GString *text, const struct gpu_activity *activity)
 	const struct host_code *top = activity->code_count ? activity->code : NULL;
 	bool has_enough =
 		activity->period_ns && activity->idle_ns >= MIN_SAMPLES * activity->period_ns;
+	bool was_off = has_enough && activity->unsampled_ns > activity->idle_ns / 2;
 
-	if (has_enough && activity->unsampled_ns > activity->idle_ns / 2) {
+	if (was_off)
 		g_string_append(text, " Meanwhile its launching thread was mostly off the CPU: "
 				      "asleep, blocked or without a core.");
-	} else if (top && top->samples >= MIN_SAMPLES) {
-		append_name(text, " Meanwhile it ran ", top->function->name);
+	if (top && top->samples >= MIN_SAMPLES) {
+		append_name(text, was_off ? " Otherwise it ran " : " Meanwhile it ran ",
+			    top->function->name);
 		g_string_append_printf(text, ", for about %s.", format_time(top->time_ns).text);
 	}
 }

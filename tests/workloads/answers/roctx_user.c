@@ -9,7 +9,7 @@
 #include "spin.h"
 
 #define BYTES 4096
-#define SPIN_SECONDS 0.05
+#define SPIN_SECONDS 0.03
 
 ALWAYS_INLINE void work(void *buffer)
 {
@@ -42,6 +42,11 @@ FRAME void in_inner(void *buffer)
 	work(buffer);
 }
 
+FRAME void in_started(void *buffer)
+{
+	work(buffer);
+}
+
 static int traced_calls;
 
 static int trace(uint32_t domain __attribute__((unused)), uint32_t operation,
@@ -70,9 +75,14 @@ int main(int argc, char **argv)
 	in_outer(buffer);
 	if (library)
 		((void (*)(void *))dlsym(library, "in_library"))(buffer);
+
+	uint64_t id = roctxRangeStartA("started");
+
 	roctxRangePop();
 	roctxRangePop();
 	printf("%d\n", roctxRangePop());
+	in_started(buffer);
+	roctxRangeStop(id);
 	in_none(buffer);
 	printf("%d calls traced\n", traced_calls);
 	return 0;

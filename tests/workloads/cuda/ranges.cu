@@ -2,6 +2,7 @@
 #include <nvtx3/nvToolsExt.h>
 #include <pthread.h>
 #include <string.h>
+#include <sys/wait.h>
 
 #include "../../../userspace/agent/nvtx.h"
 #include "../spin.h"
@@ -16,7 +17,7 @@ SAME(offsetof(nvtx_attributes, message_type), offsetof(nvtxEventAttributes_t, me
 SAME(offsetof(nvtx_attributes, message), offsetof(nvtxEventAttributes_t, message));
 SAME(sizeof(nvtx_callbacks), sizeof(NvtxExportTableCallbacks));
 
-#define SPIN_SECONDS 0.05
+#define SPIN_SECONDS 0.03
 #define WORK(name)                                           \
 	extern "C" __attribute__((noinline)) void name(void) \
 	{                                                    \
@@ -34,6 +35,14 @@ WORK(in_inner)
 WORK(in_all_kinds)
 WORK(in_what_is_left)
 WORK(in_thread)
+WORK(in_started)
+WORK(in_what_was_not_ended)
+
+/* CUDA is of no use after a fork. */
+extern "C" __attribute__((noinline)) void in_child(void)
+{
+	spin(SPIN_SECONDS);
+}
 
 static void *run_thread(void *)
 {
@@ -76,6 +85,49 @@ static void use_domains(void)
 	nvtxDomainRangePop(io);
 }
 
+static void *end_range(void *id)
+{
+	nvtxRangeEnd(*(nvtxRangeId_t *)id);
+	return nullptr;
+}
+
+/* Started ranges end in any order and on any thread, and a pop passes them by. */
+static void start_and_end(void)
+{
+	nvtxDomainHandle_t solver = nvtxDomainCreateA("solver");
+	nvtxEventAttributes_t third = message(NVTX_MESSAGE_TYPE_ASCII, "third");
+	nvtxEventAttributes_t fourth = message(NVTX_MESSAGE_TYPE_ASCII, "fourth");
+	pthread_t thread;
+
+	nvtxRangePushA("outer");
+
+	nvtxRangeId_t ids[] = { nvtxRangeStartA("first"), nvtxRangeStartW(L"second"),
+				nvtxRangeStartEx(&third), nvtxDomainRangeStartEx(solver, &fourth) };
+
+	in_started();
+	nvtxRangePop();
+	nvtxRangeEnd(ids[0]);
+	nvtxDomainRangeEnd(solver, ids[3]);
+	pthread_create(&thread, nullptr, end_range, &ids[2]);
+	pthread_join(thread, nullptr);
+	in_what_was_not_ended();
+	nvtxRangeEnd(ids[1]);
+	nvtxRangeEnd(ids[1]);
+}
+
+static void use_child(void)
+{
+	nvtxRangePushA("outer");
+	fflush(stdout);
+	if (!fork()) {
+		nvtxRangePushA("child");
+		in_child();
+		_exit(0);
+	}
+	wait(nullptr);
+	nvtxRangePop();
+}
+
 static void nest(void)
 {
 	pthread_t thread;
@@ -96,6 +148,8 @@ static void nest(void)
 	in_outer();
 	nvtxRangePop();
 	use_domains();
+	start_and_end();
+	use_child();
 	in_none();
 }
 

@@ -29,7 +29,7 @@ from harness import (
 
 pytestmark = pytest.mark.root
 
-AGENT_VARIABLES = {"OPENCL_LAYERS", "CUDA_INJECTION64_PATH", "RANKFLAME_COLLECTOR"}
+AGENT_VARIABLES = {"OPENCL_LAYERS", "CUDA_INJECTION64_PATH", "HSA_TOOLS_LIB", "RANKFLAME_COLLECTOR"}
 # Long enough for a second copy of a signal to arrive, if there is one.
 ECHO_SECONDS = 0.3
 

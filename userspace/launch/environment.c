@@ -142,6 +142,21 @@ int environment_add_heap_agent(char ***environment, const char *address, uint64_
 	return code;
 }
 
+/* ROCr splits the list at spaces, and takes out quotes and backslashes. */
+static void add_hsa_tool(char ***environment, const char *agent)
+{
+	const char *others = g_environ_getenv(*environment, AGENT_HSA_VARIABLE);
+	g_autoptr(GString) tools = g_string_new(others);
+
+	if (strstr(tools->str, AGENT_FILE_NAME))
+		return;
+	if (tools->len)
+		g_string_append_c(tools, ' ');
+	for (; *agent; agent++)
+		g_string_append_printf(tools, "%s%c", strchr(" \"\\", *agent) ? "\\" : "", *agent);
+	*environment = g_environ_setenv(*environment, AGENT_HSA_VARIABLE, tools->str, true);
+}
+
 int environment_add_agent(char ***environment, const char *address, const struct identity *user,
 			  struct error *err)
 {
@@ -161,6 +176,7 @@ int environment_add_agent(char ***environment, const char *address, const struct
 
 	if (!others || !strstr(others, AGENT_FILE_NAME))
 		*environment = g_environ_setenv(*environment, AGENT_LAYERS_VARIABLE, layers, true);
+	add_hsa_tool(environment, agent);
 	/* It names one library, so another tool's stays. */
 	*environment = g_environ_setenv(*environment, AGENT_CUDA_VARIABLE, agent, false);
 	*environment = g_environ_setenv(*environment, AGENT_COLLECTOR_VARIABLE, address, true);

@@ -18,7 +18,7 @@ CUDA_LINK = g++ -pthread -o $@ $^ -Wl,-rpath,'$$ORIGIN'
 
 ifneq ($(CUDA_HEADERS),)
 workloads: $(addprefix $(CUDA)/,libcupti.so.13 steps steps.so steps-unoptimised steps-static \
-	steps-shared declarations)
+	steps-shared declarations ranges)
 endif
 ifneq ($(NVML_HEADER),)
 workloads: $(CUDA)/libnvidia-ml.so.1

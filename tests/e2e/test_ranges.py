@@ -3,6 +3,7 @@
 import os
 import signal
 import subprocess
+from collections import Counter
 
 import pytest
 
@@ -88,7 +89,9 @@ def test_nvtx_ranges_of_every_kind_hold_their_kernels_and_their_cpu_time(out):
 def test_numbered_ranges_are_bounded_and_lose_no_kernel(out):
     recording = record(out, RANGES, "number", 1500, rate=99)
 
-    counts = {ranges_of(frames): round(n * 1e6) for frames, n in launches(recording).entries}
+    counts = Counter()
+    for frames, millions in launches(recording).entries:
+        counts[ranges_of(frames)] += round(millions * 1e6)
     assert counts == {(f"step {n}.",): 1 for n in range(1024)} | {("[other range]",): 1500 - 1024}
     assert "Keep step numbers and the like out of their names" in summary(recording)
 

@@ -18,7 +18,7 @@ CLOCK_ERROR_NS = 200_000
 # rocprof makes its statistics with SQLite, and has Python print them.
 STATISTICS = """
     SELECT name, count(*), sum(ns), sum(ns) / count(*), sum(ns) * 100.0 / (SELECT sum(ns) FROM runs)
-    FROM runs GROUP BY name ORDER BY 3 DESC
+    FROM runs GROUP BY name ORDER BY 3 DESC, min(rowid)
 """
 
 

@@ -201,6 +201,22 @@ static void a_rank_is_blocked_as_long_as_its_longest_waiting_thread(G_GNUC_UNUSE
 	assert_omits(CSV("transfers"), "wait");
 }
 
+static void a_wait_is_named_by_the_programs_own_call(G_GNUC_UNUSED void **state)
+{
+	struct known_store *store = known_open_default(10);
+	uint32_t rank = known_rank(store, 0);
+
+	wait_in(store, rank, "main|cudaSolve|step|cudaMemcpy|__cudart12|libcuda.so.1!cuMemcpy",
+		"cuMemcpy", 0, 3);
+	wait_in(store, rank, "main|finish|sycl::queue::wait|libsycl.so.8!wait_proxy|libx.so!inner",
+		"clFinish", 3, 5);
+	wait_in(store, rank, "main|libamdhip64.so.6!libamdhip64.so.6+0x10", "hsa_signal_wait", 5, 6);
+	known_close(store);
+	assert_rows(CSV("gpu_waits"), "0,,cudaMemcpy,step,1,3000000,3000000,node1,101,,w\n"
+				      "0,,sycl::queue::wait,finish,1,2000000,2000000,node1,101,,w\n"
+				      "0,,hsa_signal_wait,main,1,1000000,1000000,node1,101,,w\n");
+}
+
 static void transfers_cost_only_what_no_kernel_hides(G_GNUC_UNUSED void **state)
 {
 	struct known_store *store = known_open_default(10);
@@ -379,6 +395,7 @@ int main(void)
 		known_test(time_in_which_untimed_work_may_have_run_is_not_idle),
 		known_test(estimates_and_the_drivers_times_are_labelled),
 		known_test(a_rank_is_blocked_as_long_as_its_longest_waiting_thread),
+		known_test(a_wait_is_named_by_the_programs_own_call),
 		known_test(transfers_cost_only_what_no_kernel_hides),
 		known_test(ranks_that_share_a_gpu_beside_an_idle_one_are_named),
 		known_test(a_gpu_that_is_not_to_be_had_is_not_offered),

@@ -31,3 +31,12 @@ struct keyed *gpu_waits_collect(const struct rank *rank, const struct gpu_activi
 	g_ptr_array_sort(waits->entries, compare_waits);
 	return waits;
 }
+
+bool has_gpu_waits(const struct profile *profile)
+{
+	for (guint i = 0; i < profile->ranks->len; i++)
+		for_each_total (total, profile_rank_at(profile, i))
+			if (total->metric == METRIC_GPU_WAIT)
+				return true;
+	return false;
+}

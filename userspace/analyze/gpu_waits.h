@@ -9,6 +9,7 @@ struct gpu_wait {
 	uint64_t calls, total_ns, max_ns;
 };
 
-/* Those that an activity covers, or all if it is NULL. Its entries are sorted, the longest first.
- */
+/* Those that an activity covers, or all if it is NULL. The longest come first. */
 struct keyed *gpu_waits_collect(const struct rank *rank, const struct gpu_activity *activity);
+
+bool has_gpu_waits(const struct profile *profile);

@@ -1,5 +1,4 @@
-/* table_gpu_activity.c - each rank's use of each device: its busy time, its gaps, and their code.
- */
+/* table_gpu_activity.c - each rank's use of each device: busy time, gaps, and their code. */
 #include "analyze/gpu_activity.h"
 #include "analyze/gpu_columns.h"
 

@@ -34,7 +34,7 @@ static const struct table_kind {
 	  NEEDS_GPU_ACTIVITY },
 	{ { "gpu_waits", "the calls in which the host waited for a GPU" },
 	  gpu_waits_table,
-	  NEEDS_GPU_TIME },
+	  NEEDS_GPU_WAITS },
 	{ { "gpu_placement", "which ranks share each GPU, and which GPUs are idle" },
 	  gpu_placement_table,
 	  NEEDS_DEVICES },

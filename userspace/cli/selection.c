@@ -3,6 +3,7 @@
 #include <signal.h>
 #include <stdlib.h>
 
+#include "analyze/gpu_waits.h"
 #include "analyze/load.h"
 #include "analyze/rank_list.h"
 #include "base/moment.h"
@@ -165,6 +166,9 @@ void reading_remark(const struct profile *profile, enum need need)
 		 (profile->resolution_ns || !profile->gpu_activities->len))
 		complain("this recording is summed up or of format 1, so busy and idle times are "
 			 "unknown: see --table kernels, or record again");
+	if (need == NEEDS_GPU_WAITS && !has_gpu_waits(profile))
+		complain("no wait for a GPU was seen%s",
+			 profile->is_attached ? ": that takes rankflame record -- COMMAND" : "");
 	if (need == NEEDS_MEMORY && !profile->has_memory)
 		complain("no memory was recorded: record without --no-memory, or see the summary");
 	if (need == NEEDS_BUFFERS && !profile->has_buffers)

@@ -27,8 +27,8 @@ static const char *const direction_names[AGENT_DIRECTION_COUNT] = {
 
 struct definition {
 	uint32_t kind;
-	uint32_t id; /* of a thread, a location, or a stack, as for a range; 0 while a stack waits
-			for a table */
+	/* Of a thread, a location or a stack, as a range is. 0 while a stack waits for a table. */
+	uint32_t id;
 };
 
 /* A record whose stack is the caller's, without the operation on top. */

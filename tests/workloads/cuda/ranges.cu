@@ -189,6 +189,18 @@ static void flood(int count)
 	pause_for_test();
 }
 
+/* Prints the nanoseconds of CPU time that a push and its pop take. */
+static void time_ranges(int count)
+{
+	double began = thread_seconds();
+
+	for (int i = 0; i < count; i++) {
+		nvtxRangePushA("timed");
+		nvtxRangePop();
+	}
+	printf("%f\n", (thread_seconds() - began) * 1e9 / count);
+}
+
 int main(int argc, char **argv)
 {
 	const char *mode = argc > 1 ? argv[1] : "";
@@ -199,6 +211,8 @@ int main(int argc, char **argv)
 		number_steps((int)number_argument(argc, argv, 2));
 	else if (!strcmp(mode, "flood"))
 		flood((int)number_argument(argc, argv, 2));
+	else if (!strcmp(mode, "time"))
+		time_ranges((int)number_argument(argc, argv, 2));
 	cudaDeviceSynchronize();
 	fflush(stdout);
 	nvtxRangePushA("before exec");

@@ -29,8 +29,8 @@ LIBS := -l:libopcodes.a -l:libbfd.a $(SFRAME) -l:libiberty.a -Wl,--as-needed \
 AGENT_SOURCES := $(wildcard userspace/agent/*.c)
 HEAP_SOURCES := $(wildcard userspace/heap/*.c) $(addprefix userspace/agent/,blocks.c channel.c lock.c walk.c)
 TIMER_SOURCES := $(wildcard userspace/timer/*.c) $(addprefix userspace/agent/,channel.c walk.c)
-CORE_SOURCES := $(filter-out $(AGENT_SOURCES) $(HEAP_SOURCES) $(TIMER_SOURCES) userspace/cli/main.c, \
-	$(wildcard userspace/*/*.c))
+CORE_SOURCES := $(filter-out $(AGENT_SOURCES) $(HEAP_SOURCES) $(TIMER_SOURCES) userspace/cli/main.c \
+	userspace/ze_entry/%,$(wildcard userspace/*/*.c))
 BPF_SOURCES := $(wildcard bpf/*.bpf.c)
 SKELETONS := $(BPF_SOURCES:bpf/%.bpf.c=$(BUILD)/generated/%.skel.h)
 # Scripts and styles that outputs carry, as the bytes of a C initialiser.
@@ -43,13 +43,14 @@ PROGRAM := $(BUILD)/rankflame
 AGENT := $(BUILD)/librankflame-agent.so
 HEAP_AGENT := $(BUILD)/librankflame-heap.so
 TIMER_AGENT := $(BUILD)/librankflame-timer.so
+ZE_ENTRY := $(BUILD)/level-zero/libze_validation_layer.so.1
 CORE := $(BUILD)/core.a
 
 .PHONY: all clean install demo check check-full bench prerequisites
 .DELETE_ON_ERROR:
 .SECONDARY:
 
-all: $(PROGRAM) $(AGENT) $(HEAP_AGENT) $(TIMER_AGENT)
+all: $(PROGRAM) $(AGENT) $(HEAP_AGENT) $(TIMER_AGENT) $(ZE_ENTRY)
 
 prerequisites:
 	@$(PKG_CONFIG) --exists $(PACKAGES) $(LATE_PACKAGES) && command -v $(CLANG) $(BPFTOOL) protoc-c >/dev/null || \
@@ -65,7 +66,10 @@ $(CORE): $(CORE_SOURCES:%.c=$(BUILD)/obj/%.o) $(PROTOCOLS:=.o)
 $(AGENT): $(AGENT_SOURCES:%.c=$(BUILD)/pic/%.o)
 $(HEAP_AGENT): $(HEAP_SOURCES:%.c=$(BUILD)/pic/preloaded/%.o)
 $(TIMER_AGENT): $(TIMER_SOURCES:%.c=$(BUILD)/pic/preloaded/%.o)
-$(AGENT) $(HEAP_AGENT) $(TIMER_AGENT):
+$(ZE_ENTRY): $(BUILD)/pic/userspace/ze_entry/entry.o
+$(ZE_ENTRY): override LDFLAGS += -Wl,-soname,$(@F)
+$(AGENT) $(HEAP_AGENT) $(TIMER_AGENT) $(ZE_ENTRY):
+	@mkdir -p $(@D)
 	$(CC) $(CFLAGS) $(LDFLAGS) -shared -Wl,-z,nodelete,-z,now,-z,defs -o $@ $^ -pthread -ldl
 
 $(BUILD)/obj/%.o: %.c | $(GENERATED) prerequisites

@@ -45,7 +45,7 @@ def libraries(file):
 
 def test_all_agents_and_scripts_are_installed(tree):
     installed = {path.name for path in (tree / "lib/rankflame").iterdir()}
-    assert installed == {path.name for path in BUILD.glob("librankflame-*.so")}
+    assert installed == {path.name for path in BUILD.glob("librankflame-*.so")} | {"level-zero"}
     for source in [*REPOSITORY.glob("tools/daemon/*"), *REPOSITORY.glob("tools/slurm/*")]:
         (copy,) = (
             path
@@ -61,7 +61,7 @@ def test_no_toolchain_is_linked_and_the_agents_need_glibc_alone(tree):
     assert "libbpf.so.1" in needed
     unwanted = "bfd|opcodes|sframe|iberty|LLVM|clang|mpi|OpenCL|curl|microhttpd"
     assert not [name for name in needed if re.search(unwanted, name)]
-    for agent in (tree / "lib/rankflame").iterdir():
+    for agent in (tree / "lib/rankflame").rglob("*.so*"):
         assert all(GLIBC.match(name) for name in libraries(agent)), agent
 
 

@@ -434,3 +434,21 @@ def test_pyopencl_under_mpi(record, out):
     assert all(row["gpu_s"] > 0 for row in recording.ranks())
     assert ",scale,65536,64,40," in (out / "ranks" / "0001" / "kernels.csv").read_text()
     assert "scale" in recording.result.stderr
+
+
+@root
+def test_waits_queues_and_addresses(record):
+    recording = record(WORKLOADS / "opencl-waits", env={"OPENCL_LAYERS": LAYER})
+    query = """SELECT f.name, t.count, g.queue, g.address, g.device FROM totals t
+        JOIN stacks s ON s.id = t.stack JOIN gpu_operations g ON g.location = s.location
+        JOIN locations l ON l.id = s.location JOIN functions f ON f.id = l.function
+        WHERE t.metric = ? ORDER BY 1"""
+    transfers, waits = recording.sql(query, 2), recording.sql(query, 6)
+
+    assert [row[:4] for row in transfers] == [
+        ("clEnqueueReadBuffer", 1, 2, "0001:c1:02.3"),
+        ("clEnqueueWriteBuffer", 1, 2, "0001:c1:02.3"),
+    ]
+    assert [(name, count, device) for name, count, _, _, device in waits] == [
+        (name, 1, transfers[0][-1]) for name in ("clEnqueueReadBuffer", "clFinish", "clWaitForEvents")
+    ]

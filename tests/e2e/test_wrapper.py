@@ -30,6 +30,7 @@ from harness import (
 pytestmark = pytest.mark.root
 
 AGENT_VARIABLES = {"OPENCL_LAYERS", "CUDA_INJECTION64_PATH", "RANKFLAME_COLLECTOR"}
+AGENT_VARIABLES |= {"LD_LIBRARY_PATH", "ZE_ENABLE_VALIDATION_LAYER", "ZE_ENABLE_TRACING_LAYER"}
 # Long enough for a second copy of a signal to arrive, if there is one.
 ECHO_SECONDS = 0.3
 

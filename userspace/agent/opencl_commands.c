@@ -308,7 +308,8 @@ static cl_int finish(cl_command_queue queue)
 	KEEP_ERRNO;
 
 	if (status == CL_SUCCESS)
-		agent_report_wait(OPENCL_RUNTIME, device_of(queue), "clFinish", &CALLER(), began_ns);
+		agent_report_wait(OPENCL_RUNTIME, device_of(queue), "clFinish", &CALLER(),
+				  began_ns);
 	collect_finished(queue, false);
 	return status;
 }
@@ -318,7 +319,8 @@ static cl_command_queue queue_of(cl_event event)
 {
 	cl_command_queue queue;
 
-	return opencl_next.clGetEventInfo(event, CL_EVENT_COMMAND_QUEUE, sizeof(queue), &queue, NULL)
+	return opencl_next.clGetEventInfo(event, CL_EVENT_COMMAND_QUEUE, sizeof(queue), &queue,
+					  NULL)
 		       ? NULL
 		       : queue;
 }

@@ -2,6 +2,7 @@
 #include <stdlib.h>
 
 #include "agent/opencl.h"
+#include "agent/sycl_range.h"
 
 #define SHORT_NAME_SIZE 256
 
@@ -56,6 +57,7 @@ static cl_int end_launch(struct opencl_command *command, cl_int status, cl_kerne
 		launch.name = read_name(kernel, &name);
 	launch.shape.global_dimensions = copy_sizes(launch.shape.global, global, dimensions);
 	launch.shape.group_dimensions = copy_sizes(launch.shape.group, local, dimensions);
+	sycl_find_range(kernel, launch.name, &launch.shape, SYCL_DIMENSIONS_AS_PASSED);
 	opencl_command_end(command, status, launch);
 	free(name.long_text);
 	return status;
@@ -80,6 +82,15 @@ static cl_int enqueue_task(cl_command_queue queue, cl_kernel kernel, cl_uint wai
 	cl_int status = opencl_next.clEnqueueTask(queue, kernel, wait_count, waits, command.event);
 
 	return end_launch(&command, status, kernel, 1, &one, &one);
+}
+
+static cl_int set_argument(cl_kernel kernel, cl_uint index, size_t size, const void *value)
+{
+	cl_int status = opencl_next.clSetKernelArg(kernel, index, size, value);
+
+	if (index == 0 && status == CL_SUCCESS)
+		sycl_note_first_argument(kernel, value, size);
+	return status;
 }
 
 static void warm_up(struct caller caller)
@@ -107,6 +118,7 @@ void opencl_hook_kernels(cl_icd_dispatch *hooks)
 {
 	hooks->clEnqueueNDRangeKernel = enqueue_range;
 	hooks->clEnqueueTask = enqueue_task;
+	hooks->clSetKernelArg = set_argument;
 	hooks->clBuildProgram = build_program;
 	hooks->clCreateKernel = create_kernel;
 }

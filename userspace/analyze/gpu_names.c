@@ -2,6 +2,7 @@
 
 #include <string.h>
 
+#include "analyze/sycl_names.h"
 #include "binary/demangle.h"
 
 /* AMD's runtime names a kernel by its descriptor. */
@@ -9,8 +10,8 @@
 
 const char *gpu_kernel_name(struct profile *profile, const char *runtime, const char *symbol)
 {
-	/* A name in OpenCL C is never mangled, whatever it looks like. */
-	if (!symbol || !g_strcmp0(runtime, "OpenCL"))
+	/* A name in OpenCL C is never mangled, whatever it looks like; SYCL's are. */
+	if (!symbol || (!g_strcmp0(runtime, "OpenCL") && !sycl_is_kernel(symbol)))
 		return symbol;
 
 	g_autofree char *stem = g_strdup(symbol);
@@ -18,7 +19,9 @@ const char *gpu_kernel_name(struct profile *profile, const char *runtime, const 
 	if (g_str_has_suffix(stem, DESCRIPTOR_SUFFIX))
 		stem[strlen(stem) - strlen(DESCRIPTOR_SUFFIX)] = '\0';
 
-	g_autofree char *name = g_str_has_prefix(stem, "_Z") ? demangle(NULL, stem) : NULL;
+	g_autofree char *name = sycl_kernel_name(stem);
 
+	if (!name && g_str_has_prefix(stem, "_Z"))
+		name = demangle(NULL, stem);
 	return profile_text(profile, name ?: stem);
 }

@@ -16,12 +16,17 @@ static const char *const allocating_functions[] = {
 static const char *const serving_modules[] = {
 	"libc.so",     "libc-",		"libstdc++.so", "libc++.so",	"libc++abi.so",
 	"libjemalloc", "libtcmalloc",	"libmimalloc",	"libtbbmalloc", HEAP_AGENT_FILE_NAME,
-	"libOpenCL",   AGENT_FILE_NAME, "libdrm", "libcuda.so", "libcudart", NULL,
+	"libOpenCL",   AGENT_FILE_NAME, "libdrm",	"libze_",	"libur_",
+	"libsycl.so",  "libumf.so",	"libcuda.so",	"libcudart",	NULL,
 };
 
 static const char *const serving_prefixes[] = {
-	"operator new",	       "std::", "__gnu_cxx::", "void std::", "for_alloc",
-	"_gfortran_internal_", "cudaMalloc", "libcudart_static_", "__cudart", "cudart::", NULL,
+	"operator new", "std::",
+	"__gnu_cxx::",	"void std::",
+	"for_alloc",	"_gfortran_internal_",
+	"cudaMalloc",	"libcudart_static_",
+	"__cudart",	"cudart::",
+	NULL,
 };
 
 static bool begins_with_any(const char *text, const char *const *prefixes)

@@ -121,7 +121,9 @@ static const struct mapping *add_frame(struct stacks *stacks, struct walk *walk,
 						: address_space_find(walk->space, address);
 
 	walk->is_in_heap_agent |= mapping && mapping->binary->is_heap_agent;
-	if (walk->is_in_cupti && mapping && strstr(mapping->binary->path, "/libcupti"))
+	if (walk->is_in_cupti && mapping &&
+	    (strstr(mapping->binary->path, "/libcupti") ||
+	     strstr(mapping->binary->path, "/libze_tracing_layer.so")))
 		return mapping;
 	walk->is_in_cupti = false;
 	if (mapping)

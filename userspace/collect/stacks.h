@@ -27,7 +27,7 @@ struct raw_stack {
 	/* Only after STACK_NO_TABLE, and only with a slice: the settled state of the last frame. */
 	const struct unwind_state *resume;
 	struct stack_slice slice;
-	bool may_begin_in_cupti; /* whose frames are then the way to the agent, and are left out */
+	bool may_begin_in_cupti; /* or Level Zero's tracing layer: the way to the agent, left out */
 };
 
 struct resolved_stack {

@@ -5,12 +5,12 @@
 #include "agent_channel.h"
 #include "collect/binaries.h"
 #include "collect/memory_notes.h"
+#include "ze_entry.h"
 
 static const struct {
 	const char *library, *runtime;
 } unsupported[] = {
 	{ "libamdhip64.so", "HIP" },
-	{ "libze_intel_gpu.so", "Level Zero" }, /* not its loader, which hwloc loads anywhere */
 };
 
 static const char *const opencl_drivers[] = {
@@ -64,6 +64,9 @@ void unseen_check_mapping(struct recording *recording, struct process *process, 
 				other_allocators[i].allocator);
 	process->loaded_opencl_driver |= is_opencl_driver(path);
 	process->loaded_cuda_driver |= is_named(path, "libcuda.so");
+	/* Not its loader, which hwloc loads anywhere. */
+	process->loaded_ze_driver |= is_named(path, "libze_intel_gpu");
+	process->loaded_ze_entry |= g_str_has_suffix(path, ZE_ENTRY_FOLDER "/" ZE_ENTRY_FILE_NAME);
 	process->loaded_agent |= is_named(path, AGENT_FILE_NAME);
 }
 
@@ -81,7 +84,15 @@ static void check_agent(struct recording *recording, const struct process *proce
 			"A process loaded CUDA's driver without the agent, so any GPU work of its "
 			"is unseen: record without --no-agent, and leave " AGENT_CUDA_VARIABLE
 			" to rankflame, since it can name only one tool.");
-	if ((process->loaded_opencl_driver || process->loaded_cuda_driver) &&
+	if (process->loaded_ze_driver && !process->loaded_ze_entry)
+		recording_note_of(
+			recording, process,
+			"A process loaded Level Zero without the agent, so any GPU work of its is "
+			"unseen: record without --no-agent, and keep " ZE_ENTRY_VARIABLE
+			"=1 and the start of LD_LIBRARY_PATH; or, with a loader from conda, "
+			"add " AGENT_FILE_NAME " to LD_PRELOAD.");
+	if ((process->loaded_opencl_driver || process->loaded_cuda_driver ||
+	     process->loaded_ze_driver) &&
 	    process->loaded_agent && !process->has_agent)
 		recording_note_of(
 			recording, process,

@@ -10,6 +10,7 @@
 #include "agent_channel.h"
 #include "base/cleanup.h"
 #include "base/text.h"
+#include "ze_entry.h"
 
 static bool is_set_by_sudo(const char *name)
 {
@@ -142,6 +143,23 @@ int environment_add_heap_agent(char ***environment, const char *address, uint64_
 	return code;
 }
 
+/* A layer that the user has turned off stays off. The summary then says what is unseen. */
+static void add_level_zero_entry(char ***environment, const char *agent)
+{
+	g_autofree char *directory = g_path_get_dirname(agent);
+	g_autofree char *folder = g_build_filename(directory, ZE_ENTRY_FOLDER, NULL);
+	const char *others = g_environ_getenv(*environment, "LD_LIBRARY_PATH");
+	g_autofree char *path = g_strjoin(":", folder, others && *others ? others : NULL, NULL);
+
+	/* ld.so would split it, and take a piece for a relative path. */
+	if (strchr(folder, ';'))
+		return;
+	if (!others || !g_str_has_prefix(others, folder))
+		*environment = g_environ_setenv(*environment, "LD_LIBRARY_PATH", path, true);
+	*environment = g_environ_setenv(*environment, ZE_ENTRY_VARIABLE, "1", false);
+	*environment = g_environ_setenv(*environment, ZE_TRACING_VARIABLE, "1", false);
+}
+
 int environment_add_agent(char ***environment, const char *address, const struct identity *user,
 			  struct error *err)
 {
@@ -154,6 +172,8 @@ int environment_add_agent(char ***environment, const char *address, const struct
 			"GPU work will be unseen, since the job's user cannot read " AGENT_FILE_NAME
 			" beside %s: run make install, or pass --no-agent",
 			program ? program : "rankflame");
+
+	add_level_zero_entry(environment, agent);
 
 	const char *others = g_environ_getenv(*environment, AGENT_LAYERS_VARIABLE);
 	g_autofree char *layers =

@@ -93,6 +93,7 @@ void summary_write(const struct profile *profile, FILE *out)
 	summary_write_idle_ranks(profile, out);
 	summary_write_functions(profile, out);
 	summary_write_gpu(profile, out);
+	summary_write_sycl(profile, out);
 	summary_write_memory(profile, out);
 	summary_write_devices(profile, out);
 	summary_write_caveats(profile, out);

@@ -16,6 +16,7 @@ void summary_write_groups(const struct profile *profile, FILE *out);
 void summary_write_idle_ranks(const struct profile *profile, FILE *out);
 void summary_write_functions(const struct profile *profile, FILE *out);
 void summary_write_gpu(const struct profile *profile, FILE *out);
+void summary_write_sycl(const struct profile *profile, FILE *out);
 void summary_write_memory(const struct profile *profile, FILE *out);
 void summary_write_devices(const struct profile *profile, FILE *out);
 void summary_write_caveats(const struct profile *profile, FILE *out);

@@ -84,7 +84,7 @@ static ze_result_t get_drivers(uint32_t *count, ze_driver_handle_t *drivers)
 
 static ze_result_t get_version(ze_driver_handle_t driver, ze_api_version_t *version)
 {
-	*version = ZE_API_VERSION_1_3;
+	*version = getenv("STAND_IN_FUTURE") ? ZE_MAKE_VERSION(2, 0) : ZE_API_VERSION_1_3;
 	return OK;
 }
 
@@ -477,7 +477,8 @@ static ze_result_t reset_list(ze_command_list_handle_t list)
 	ENTER();
 	require(!list->last_run.users, "a list is idle when it is reset or destroyed");
 	free(list->commands);
-	*list = (struct _ze_command_list_handle_t){ .context = list->context, .queue = list->queue };
+	*list = (struct _ze_command_list_handle_t){ .context = list->context,
+						    .queue = list->queue };
 	return OK;
 }
 
@@ -596,7 +597,8 @@ static ze_result_t wait_for_list(ze_command_list_handle_t list, uint64_t timeout
 	return wait_for_queue(list->queue, timeout_ns);
 }
 
-#define TABLE(name, type) ze_result_t zeGet##name##ProcAddrTable(ze_api_version_t version, type *table)
+#define TABLE(name, type) \
+	ze_result_t zeGet##name##ProcAddrTable(ze_api_version_t version, type *table)
 
 TABLE(Global, ze_global_dditable_t)
 {

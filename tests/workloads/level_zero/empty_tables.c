@@ -1,10 +1,11 @@
-/* empty_tables.c - the loader refuses a driver that lacks a table, but not one that leaves it empty. */
+/* empty_tables.c - the loader refuses a driver that lacks a table, but not one that leaves it
+ * empty. */
 #include <stdint.h>
 
-#define TABLE(api, name)                                                                  \
+#define TABLE(api, name)                                                                       \
 	__attribute__((weak)) int api##Get##name##ProcAddrTable(uint32_t version, void *table) \
-	{                                                                                 \
-		return 0;                                                                 \
+	{                                                                                      \
+		return 0;                                                                      \
 	}
 
 #include "ze_entry/tables.def"

@@ -136,7 +136,8 @@ bool engines_enter(void)
 
 	for (bool has_moved = true; has_moved;) {
 		has_moved = false;
-		for (struct engine *each = LIST_FIRST(&engines); each; each = LIST_NEXT(each, links))
+		for (struct engine *each = LIST_FIRST(&engines); each;
+		     each = LIST_NEXT(each, links))
 			has_moved |= step(each, now_ns);
 	}
 	return true;

@@ -2,7 +2,7 @@
 
 LEVEL_ZERO := tests/workloads/level_zero
 
-workloads: $(addprefix $(WORKLOADS)/level_zero-,driver.so steps)
+workloads bench: $(addprefix $(WORKLOADS)/level_zero-,driver.so steps)
 
 $(WORKLOADS)/level_zero-driver.so: $(addprefix $(LEVEL_ZERO)/,driver.c empty_tables.c engine.c \
 		engine.h stand_in.h) userspace/ze_entry/tables.def | $(WORKLOADS)

@@ -61,7 +61,8 @@ static inline void close_session(const struct session *session)
 }
 
 static inline ze_kernel_handle_t new_kernel(const struct session *session, const char *name,
-					    uint64_t duration_ns, uint32_t group_x, uint32_t group_y)
+					    uint64_t duration_ns, uint32_t group_x,
+					    uint32_t group_y)
 {
 	ze_kernel_desc_t description = { .stype = ZE_STRUCTURE_TYPE_KERNEL_DESC,
 					 .pKernelName = name };
@@ -124,10 +125,9 @@ static inline ze_command_queue_handle_t new_queue(const struct session *session)
 }
 
 /* Macros, so that the step itself is the caller. */
-#define LAUNCH(list, kernel, groups_x, groups_y, signal)                                       \
-	CHECK(zeCommandListAppendLaunchKernel(list, kernel,                                    \
-					      &(ze_group_count_t){ groups_x, groups_y, 1 }, signal, \
-					      0, NULL))
+#define LAUNCH(list, kernel, groups_x, groups_y, signal) \
+	CHECK(zeCommandListAppendLaunchKernel(           \
+		list, kernel, &(ze_group_count_t){ groups_x, groups_y, 1 }, signal, 0, NULL))
 
 #define DRAIN(session, list)                                                  \
 	do {                                                                  \

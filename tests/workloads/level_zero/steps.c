@@ -1,8 +1,8 @@
 /*
  * steps.c - Level Zero work of known amounts, for the stand-in driver: level_zero-steps STEP...
  *
- * Each step has a context of its own, and says in its comment what it runs. Sizes are in work-items,
- * global by group. A number among the steps is how many launches `flood` makes.
+ * Each step has a context of its own, and says in its comment what it runs. Sizes are in
+ * work-items, global by group. A number among the steps is how many launches `flood` makes.
  */
 #include <dlfcn.h>
 #include <pthread.h>
@@ -56,7 +56,8 @@ STEP immediate(const struct session *session)
 /* cooperative: once, 10 us, 256 by 64. indirect: likewise, but its groups are in device memory. */
 STEP other_launches(const struct session *session)
 {
-	ze_command_list_handle_t list = new_immediate_list(session, ZE_COMMAND_QUEUE_MODE_SYNCHRONOUS);
+	ze_command_list_handle_t list =
+		new_immediate_list(session, ZE_COMMAND_QUEUE_MODE_SYNCHRONOUS);
 	ze_group_count_t groups = { 4, 1, 1 };
 
 	CHECK(zeCommandListAppendLaunchCooperativeKernel(
@@ -116,8 +117,8 @@ STEP back_to_back(const struct session *session)
 	record_list(list, new_kernel(session, "piled_up", 50 * US, 64, 1), 2);
 	for (int i = 0; i < 10; i++)
 		CHECK(zeCommandQueueExecuteCommandLists(queue, 1, &list, NULL));
-	CHECK(zeCommandQueueExecuteCommandLists(queue, 2, (ze_command_list_handle_t[]){ list, list },
-						NULL));
+	CHECK(zeCommandQueueExecuteCommandLists(queue, 2,
+						(ze_command_list_handle_t[]){ list, list }, NULL));
 	CHECK(zeEventHostSignal(gate.handle));
 	CHECK(zeCommandQueueSynchronize(queue, FOREVER));
 	destroy_event(gate);
@@ -138,19 +139,22 @@ STEP events(const struct session *session)
 	uint64_t ticks = 0;
 
 	for (int kind = 0; kind < 3; kind++) {
-		ze_kernel_handle_t kernel = new_kernel(session, names[kind], (60 + 10 * kind) * US, 64, 1);
+		ze_kernel_handle_t kernel =
+			new_kernel(session, names[kind], (60 + 10 * kind) * US, 64, 1);
 		struct event event = new_event(session, flags[kind]), gate = new_event(session, 0);
 		ze_kernel_timestamp_result_t times;
 
 		for (int i = 0; i < 10; i++) {
-			CHECK(zeCommandListAppendLaunchKernel(list, kernel, &(ze_group_count_t){ 1, 1, 1 },
+			CHECK(zeCommandListAppendLaunchKernel(list, kernel,
+							      &(ze_group_count_t){ 1, 1, 1 },
 							      event.handle, 1, &gate.handle));
 			EXPECT(zeEventQueryStatus(event.handle) == ZE_RESULT_NOT_READY);
 			CHECK(zeEventHostSignal(gate.handle));
 			CHECK(zeEventHostSynchronize(event.handle, FOREVER));
 			if (flags[kind] == ZE_EVENT_POOL_FLAG_KERNEL_TIMESTAMP) {
 				CHECK(zeEventQueryKernelTimestamp(event.handle, &times));
-				ticks += (uint32_t)(times.global.kernelEnd - times.global.kernelStart);
+				ticks += (uint32_t)(times.global.kernelEnd -
+						    times.global.kernelStart);
 			}
 			CHECK(zeEventHostReset(event.handle));
 			CHECK(zeEventHostReset(gate.handle));
@@ -207,8 +211,8 @@ STEP device_resets(const struct session *session)
 STEP reused_event(const struct session *session)
 {
 	ze_command_list_handle_t list = new_immediate_list(session, ASYNCHRONOUS);
-	struct event event = new_event(session, 0), gates[] = { new_event(session, 0),
-								new_event(session, 0) };
+	struct event event = new_event(session, 0),
+		     gates[] = { new_event(session, 0), new_event(session, 0) };
 
 	CHECK(zeCommandListAppendWaitOnEvents(list, 1, &gates[0].handle));
 	LAUNCH(list, new_kernel(session, "overwritten", 120 * US, 64, 1), 1, 1, event.handle);
@@ -226,7 +230,9 @@ STEP reused_event(const struct session *session)
 
 __attribute__((noinline)) static void *allocate_field(const struct session *session, size_t bytes)
 {
-	ze_device_mem_alloc_desc_t description = { .stype = ZE_STRUCTURE_TYPE_DEVICE_MEM_ALLOC_DESC };
+	ze_device_mem_alloc_desc_t description = {
+		.stype = ZE_STRUCTURE_TYPE_DEVICE_MEM_ALLOC_DESC
+	};
 	void *field;
 
 	CHECK(zeMemAllocDevice(session->context, &description, bytes, 0, session->device, &field));
@@ -321,11 +327,11 @@ STEP list_wait(const struct session *session)
 	CHECK(zeCommandListDestroy(list));
 }
 
-static double now_us(void)
+static double cpu_us(void)
 {
 	struct timespec now;
 
-	clock_gettime(CLOCK_MONOTONIC, &now);
+	clock_gettime(CLOCK_THREAD_CPUTIME_ID, &now);
 	return (double)now.tv_sec * 1e6 + (double)now.tv_nsec / 1e3;
 }
 
@@ -338,14 +344,14 @@ static long peak_kib(void)
 }
 
 /*
- * tiny: 625 ns, 64 by 64, with a wait after each thousand. Prints the microseconds of a launch,
+ * tiny: 625 ns, 64 by 64, with a wait after each thousand. Prints the CPU microseconds of a launch,
  * and the peak of memory in KiB after a fifth of them and at the end.
  */
 STEP flood(const struct session *session)
 {
 	ze_command_list_handle_t list = new_immediate_list(session, ASYNCHRONOUS);
 	ze_kernel_handle_t kernel = new_kernel(session, "tiny", DEFAULT_DURATION_NS, 64, 1);
-	double began_us = now_us();
+	double began_us = cpu_us();
 	long early_kib = 0;
 
 	for (long i = 1; i <= flood_count; i++) {
@@ -355,7 +361,7 @@ STEP flood(const struct session *session)
 		if (i == flood_count / 5)
 			early_kib = peak_kib();
 	}
-	printf("flood %.3f %ld %ld\n", (now_us() - began_us) / (double)flood_count, early_kib,
+	printf("flood %.3f %ld %ld\n", (cpu_us() - began_us) / (double)flood_count, early_kib,
 	       peak_kib());
 	CHECK(zeCommandListDestroy(list));
 }
@@ -363,7 +369,8 @@ STEP flood(const struct session *session)
 /* Reads lines of "NAME GROUPS_X GROUPS_Y GROUP_X GROUP_Y WORD..."; the words are argument 0. */
 STEP as_told(const struct session *session)
 {
-	ze_command_list_handle_t list = new_immediate_list(session, ZE_COMMAND_QUEUE_MODE_SYNCHRONOUS);
+	ze_command_list_handle_t list =
+		new_immediate_list(session, ZE_COMMAND_QUEUE_MODE_SYNCHRONOUS);
 	char line[4096];
 
 	while (fgets(line, sizeof(line), stdin)) {
@@ -383,6 +390,16 @@ STEP as_told(const struct session *session)
 		CHECK(zeKernelDestroy(kernel));
 	}
 	CHECK(zeCommandListDestroy(list));
+}
+
+/* For ZE_ENABLE_PARAMETER_VALIDATION: the driver itself would take this. */
+STEP checked(const struct session *session)
+{
+	ze_fence_handle_t fence;
+	ze_command_queue_handle_t queue = new_queue(session);
+
+	EXPECT(zeFenceCreate(queue, NULL, &fence) == ZE_RESULT_ERROR_INVALID_NULL_POINTER);
+	CHECK(zeCommandQueueDestroy(queue));
 }
 
 /* Until it reads a line. */
@@ -412,6 +429,7 @@ static const struct {
 	{ "list_wait", list_wait, 0 },
 	{ "flood", flood, 0 },
 	{ "as_told", as_told, 0 },
+	{ "checked", checked, 0 },
 	{ "pause", pause_here, 0 },
 };
 

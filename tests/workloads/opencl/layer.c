@@ -1,5 +1,6 @@
 /*
- * layer.so - a user's own OpenCL layer, which prints a dot for each launch.
+ * layer.so - a user's own OpenCL layer, which prints a dot for each launch, and puts every device
+ * at the PCI address 0001:c1:02.3.
  *
  * It also stands in for other drivers. LAYER_FAULT=no-callbacks accepts event callbacks and never
  * makes them, no-profiling refuses queues with profiling, and bad-clock runs time backwards.
@@ -51,6 +52,20 @@ static cl_int reverse_time(cl_event event, cl_profiling_info name, size_t room, 
 	return status;
 }
 
+static cl_int give_address(cl_device_id device, cl_device_info name, size_t room, void *out,
+			   size_t *size_out)
+{
+	const cl_device_pci_bus_info_khr address = { 1, 0xc1, 2, 3 };
+
+	if (name != CL_DEVICE_PCI_BUS_INFO_KHR)
+		return next->clGetDeviceInfo(device, name, room, out, size_out);
+	if (out && room >= sizeof(address))
+		memcpy(out, &address, sizeof(address));
+	if (size_out)
+		*size_out = sizeof(address);
+	return CL_SUCCESS;
+}
+
 static int has_fault(const char *name)
 {
 	const char *fault = getenv("LAYER_FAULT");
@@ -77,6 +92,7 @@ cl_int clInitLayer(cl_uint num_entries __attribute__((unused)),
 {
 	next = target_dispatch;
 	hooks.clEnqueueNDRangeKernel = launch;
+	hooks.clGetDeviceInfo = give_address;
 	if (has_fault("no-callbacks"))
 		hooks.clSetEventCallback = ignore_callback;
 	if (has_fault("no-profiling"))

@@ -1,7 +1,7 @@
 # OpenCL programs whose launches are known. They run on PoCL.
 
 OPENCL_WORKLOADS := $(addprefix $(WORKLOADS)/opencl-, \
-	buffers forking launches lifecycle queries shapes transfers unloading layer.so \
+	buffers forking launches lifecycle queries shapes transfers unloading waits layer.so \
 	breakpoints driver.so steps steps.so) $(WORKLOADS)/libOpenCL-forwarder.so
 
 workloads: $(OPENCL_WORKLOADS)

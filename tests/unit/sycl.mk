@@ -1,0 +1,1 @@
+$(BUILD)/tests/unit/sycl_test: $(BUILD)/sanitized/userspace/agent/sycl_range.o

@@ -1,0 +1,73 @@
+// kernels.cpp - SYCL kernels, named and sized in every way. Built by DPC++, in the test that runs
+// it.
+#include <cstdio>
+#include <sycl/sycl.hpp>
+
+using sycl::handler;
+using sycl::id;
+using sycl::range;
+
+class VecAdd;
+class Prime;
+class Prime2D;
+class Grid2D;
+class Grid3D;
+class Tiled;
+class Sum;
+class Buffered;
+
+namespace app
+{
+template <typename T, int N> struct Scale {
+	T *data;
+	void operator()(id<1> i) const
+	{
+		data[i] *= N;
+	}
+};
+} // namespace app
+
+constexpr size_t ITEMS = 16384;
+
+__attribute__((noinline)) void awkward_sizes(sycl::queue &queue, float *data, size_t count)
+{
+	queue.parallel_for<Prime>(range<1>(count), [=](id<1> i) { data[i] += 1; });
+}
+
+int main()
+{
+	sycl::queue queue{ sycl::property::queue::in_order() };
+	float *data = sycl::malloc_shared<float>(ITEMS + 1, queue), *sum = data + ITEMS;
+	sycl::buffer<float> buffer{ range<1>(ITEMS) };
+
+	std::fill(data, data + ITEMS + 1, 0.0F);
+	for (int i = 0; i < 10; i++)
+		queue.parallel_for<VecAdd>(range<1>(4096), [=](id<1> k) { data[k] += 1; });
+	queue.parallel_for(range<1>(256), app::Scale<float, 3>{ data });
+	for (size_t count : { 1021, 1031, 10007 })
+		awkward_sizes(queue, data, count);
+	queue.parallel_for<Prime2D>(range<2>(1031, 7),
+				    [=](id<2> k) { data[k[0] * 7 + k[1]] += 1; });
+	queue.parallel_for<Grid2D>(range<2>(64, 32), [=](id<2> k) { data[k[0] * 32 + k[1]] += 1; });
+	queue.parallel_for<Grid3D>(range<3>(1, 8, 4), [=](id<3> k) { data[k[1] * 4 + k[2]] += 1; });
+	queue.parallel_for<Tiled>(sycl::nd_range<2>({ 64, 32 }, { 8, 4 }),
+				  [=](sycl::nd_item<2> k) { data[k.get_global_linear_id()] += 1; });
+	queue.submit([&](handler &group) {
+		group.parallel_for<class Inline>(range<1>(1033), [=](id<1> k) { data[k] += 1; });
+	});
+	queue.submit([&](handler &group) {
+		group.parallel_for(range<1>(512), [=](id<1> k) { data[k] += 1; });
+	});
+	queue.submit([&](handler &group) {
+		group.parallel_for(range<1>(1039), [=](id<1> k) { data[k] += 1; });
+	});
+	queue.submit([&](handler &group) {
+		sycl::accessor out(buffer, group, sycl::write_only, sycl::no_init);
+		group.parallel_for<Buffered>(range<1>(1049), [=](id<1> k) { out[k] = 1; });
+	});
+	queue.parallel_for<Sum>(range<1>(ITEMS), sycl::reduction(sum, sycl::plus<>()),
+				[=](id<1> k, auto &total) { total += data[k]; });
+	queue.wait();
+	std::printf("sum %.0f\n", *sum);
+	sycl::free(data, queue);
+}

@@ -1,0 +1,130 @@
+/* ze_memory.c - allocations on the device, copies and fills. */
+#include "agent/blocks.h"
+#include "agent/lock.h"
+#include "agent/ze.h"
+
+static void report_block(const struct l0_call *call, enum l0_place bytes, enum l0_place out)
+{
+	uint64_t stack_top = walk_stack_top(call->caller.sp);
+
+	HOLD_LOCK_OR_RETURN();
+	if (!call->result && channel_open())
+		block_report(AGENT_BUFFER, (uintptr_t)L0_MADE(call, out),
+			     L0_ARGUMENT(call, size_t, bytes), &call->caller, stack_top);
+}
+
+static void note_device_block(struct l0_call *call)
+{
+	report_block(call, L0_DEVICE_MEMORY_BYTES, L0_DEVICE_MEMORY_OUT);
+}
+
+static void note_shared_block(struct l0_call *call)
+{
+	report_block(call, L0_SHARED_MEMORY_BYTES, L0_SHARED_MEMORY_OUT);
+}
+
+/* Before the call: afterwards the address may be another thread's new block. */
+static void report_release(const void *address)
+{
+	HOLD_LOCK_OR_RETURN();
+	if (address && channel_number())
+		block_report_release(AGENT_BUFFER, (uintptr_t)address);
+}
+
+static void free_block(struct l0_call *call)
+{
+	report_release(L0_HANDLE(call, L0_FREE_ADDRESS));
+}
+
+static void free_block_by_policy(struct l0_call *call)
+{
+	report_release(L0_HANDLE(call, L0_FREE_EXT_ADDRESS));
+}
+
+/* 0 for memory that the driver does not know, which is the host's. */
+static uint32_t memory_type(l0_handle context, const void *address)
+{
+	struct l0_memory_properties properties = { .head.type = L0_MEMORY_PROPERTIES };
+
+	if (!context || !address || l0.MemGetAllocProperties(context, address, &properties, NULL))
+		return 0;
+	return properties.type;
+}
+
+static enum agent_direction direction_between(uint32_t from, uint32_t to)
+{
+	if (from == L0_MEMORY_SHARED || to == L0_MEMORY_SHARED)
+		return AGENT_SHARED_COPY;
+	if (from == L0_MEMORY_DEVICE)
+		return to == L0_MEMORY_DEVICE ? AGENT_DEVICE_TO_DEVICE : AGENT_DEVICE_TO_HOST;
+	return to == L0_MEMORY_DEVICE ? AGENT_HOST_TO_DEVICE : AGENT_SHARED_COPY;
+}
+
+/* from_context is NULL if it is the list's. */
+static struct operation copy_of(const struct l0_call *call, l0_handle from_context,
+				enum l0_place from, uint64_t bytes)
+{
+	l0_handle context = l0_context_of_list(L0_HANDLE(call, L0_OBJECT));
+	uint32_t source = memory_type(from_context ?: context, L0_HANDLE(call, from));
+	uint32_t target = memory_type(context, L0_HANDLE(call, L0_COPY_TO));
+
+	return (struct operation){ .name = call->name,
+				   .direction = direction_between(source, target),
+				   .bytes = bytes };
+}
+
+static struct operation plain_copy(const struct l0_call *call)
+{
+	return copy_of(call, NULL, L0_COPY_FROM, L0_ARGUMENT(call, size_t, L0_COPY_BYTES));
+}
+
+static struct operation foreign_copy(const struct l0_call *call)
+{
+	return copy_of(call, call->result ? NULL : L0_HANDLE(call, L0_FOREIGN_COPY_CONTEXT),
+		       L0_FOREIGN_COPY_FROM, L0_ARGUMENT(call, size_t, L0_FOREIGN_COPY_BYTES));
+}
+
+/* One of two dimensions has no depth. */
+static struct operation region_copy(const struct l0_call *call)
+{
+	const struct l0_region *region = L0_ARGUMENT(call, const void *, L0_REGION_COPY_REGION);
+
+	return copy_of(
+		call, NULL, L0_REGION_COPY_FROM,
+		call->result ? 0 : (uint64_t)region->width * region->height * (region->depth ?: 1));
+}
+
+static struct operation fill(const struct l0_call *call)
+{
+	return (struct operation){ .name = call->name,
+				   .direction = AGENT_FILL,
+				   .bytes = L0_ARGUMENT(call, size_t, L0_FILL_BYTES) };
+}
+
+#define TRANSFER(function, describe, signal)                 \
+	static void begin_##function(struct l0_call *call)   \
+	{                                                    \
+		l0_append_begin(call, signal);               \
+	}                                                    \
+	static void end_##function(struct l0_call *call)     \
+	{                                                    \
+		l0_append_end(call, signal, describe(call)); \
+	}                                                    \
+	L0_TRACE(function, begin_##function, end_##function)
+
+static void note_unseen_images(struct l0_call *call __attribute__((unused)))
+{
+	L0_NOTE("copies to and from its images are unseen.");
+}
+
+L0_TRACE(MemAllocDevice, NULL, note_device_block);
+L0_TRACE(MemAllocShared, NULL, note_shared_block);
+L0_TRACE(MemFree, free_block, NULL);
+L0_TRACE(MemFreeExt, free_block_by_policy, NULL);
+L0_TRACE(ImageCreate, NULL, note_unseen_images);
+TRANSFER(CommandListAppendMemoryCopy, plain_copy, L0_COPY_SIGNAL);
+TRANSFER(CommandListAppendMemoryCopyWithParameters, plain_copy, L0_COPY_SIGNAL + 1);
+TRANSFER(CommandListAppendMemoryCopyFromContext, foreign_copy, L0_FOREIGN_COPY_SIGNAL);
+TRANSFER(CommandListAppendMemoryCopyRegion, region_copy, L0_REGION_COPY_SIGNAL);
+TRANSFER(CommandListAppendMemoryFill, fill, L0_FILL_SIGNAL);
+TRANSFER(CommandListAppendMemoryFillWithParameters, fill, L0_FILL_SIGNAL + 1);

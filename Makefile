@@ -43,7 +43,7 @@ PROGRAM := $(BUILD)/rankflame
 AGENT := $(BUILD)/librankflame-agent.so
 HEAP_AGENT := $(BUILD)/librankflame-heap.so
 TIMER_AGENT := $(BUILD)/librankflame-timer.so
-ZE_ENTRY := $(BUILD)/level-zero/libze_validation_layer.so.1
+ZE_ENTRY := $(BUILD)/ze-entry/libze_validation_layer.so.1
 CORE := $(BUILD)/core.a
 
 .PHONY: all clean install demo check check-full bench prerequisites

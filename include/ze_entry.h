@@ -4,7 +4,7 @@
 #include <stdint.h>
 
 /* Beside the agent. It holds the entry alone, since the job gets it in LD_LIBRARY_PATH. */
-#define ZE_ENTRY_FOLDER "level-zero"
+#define ZE_ENTRY_FOLDER "ze-entry"
 #define ZE_ENTRY_FILE_NAME "libze_validation_layer.so.1"
 #define ZE_ENTRY_VARIABLE "ZE_ENABLE_VALIDATION_LAYER"
 #define ZE_TRACING_VARIABLE "ZE_ENABLE_TRACING_LAYER"

@@ -38,7 +38,7 @@ $(COMPLETIONS): $(PACKAGING)/completion.%: tools/package/help.awk tools/package/
 install: all
 	install -D -m 755 $(PROGRAM) "$(ROOT)/bin/rankflame"
 	install -D -m 644 -t "$(ROOT)/lib/rankflame" $(BUILD)/librankflame-*.so
-	install -D -m 644 -t "$(ROOT)/lib/rankflame/level-zero" $(ZE_ENTRY)
+	install -D -m 644 -t "$(ROOT)/lib/rankflame/ze-entry" $(ZE_ENTRY)
 	$(call install_text,$(UNITS),$(ROOT)/lib/systemd/system)
 	$(call install_text,$(filter-out $(UNITS),$(wildcard tools/daemon/*)),$(ROOT)/share/rankflame)
 	$(call install_text,$(wildcard tools/slurm/*),$(ROOT)/share/rankflame/slurm)

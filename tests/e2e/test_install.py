@@ -45,7 +45,7 @@ def libraries(file):
 
 def test_all_agents_and_scripts_are_installed(tree):
     installed = {path.name for path in (tree / "lib/rankflame").iterdir()}
-    assert installed == {path.name for path in BUILD.glob("librankflame-*.so")} | {"level-zero"}
+    assert installed == {path.name for path in BUILD.glob("librankflame-*.so")} | {"ze-entry"}
     for source in [*REPOSITORY.glob("tools/daemon/*"), *REPOSITORY.glob("tools/slurm/*")]:
         (copy,) = (
             path

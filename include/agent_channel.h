@@ -30,6 +30,13 @@
 #define AGENT_LAYERS_VARIABLE "OPENCL_LAYERS"
 #define AGENT_CUDA_VARIABLE "CUDA_INJECTION64_PATH"
 #define AGENT_HSA_VARIABLE "HSA_TOOLS_LIB"
+#define AGENT_HSA_LIBRARY "libhsa-runtime64.so"
+#define AGENT_HSA_DEVICE "/dev/kfd"
+/* The collector says so, unless another runtime has loaded the agent. */
+#define AGENT_HSA_SKIPPED_NOTE                                                                    \
+	"a process loaded the runtime, which did not take the agent as a tool, so any kernels "   \
+	"of its are unseen: record without --no-agent, keep " AGENT_HSA_VARIABLE " in the job's " \
+	"environment, and run no other profiler, such as rocprofv3."
 #define AGENT_SOCKET_TYPE (SOCK_SEQPACKET | SOCK_NONBLOCK | SOCK_CLOEXEC)
 /* Changes with anything in this file, stack.h or unwind_table.h. */
 #define AGENT_PROTOCOL 6

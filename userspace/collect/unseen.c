@@ -1,17 +1,12 @@
 #include "collect/unseen.h"
 
 #include <string.h>
+#include <unistd.h>
 
 #include "agent_channel.h"
 #include "collect/binaries.h"
 #include "collect/memory_notes.h"
 #include "ze_entry.h"
-
-static const struct {
-	const char *library, *runtime;
-} unsupported[] = {
-	{ "libamdhip64.so", "HIP" },
-};
 
 static const char *const opencl_drivers[] = {
 	"libpocl.so",	  "libnvidia-opencl.so", "libamdocl64.so",   "libigdrcl.so",
@@ -48,13 +43,6 @@ bool is_opencl_driver(const char *path)
 
 void unseen_check_mapping(struct recording *recording, struct process *process, const char *path)
 {
-	for (size_t i = 0; i < G_N_ELEMENTS(unsupported); i++)
-		if (is_named(path, unsupported[i].library))
-			recording_note_of(
-				recording, process,
-				"The job loaded %s. The kernels launched through it are unseen: "
-				"only OpenCL's are recorded.",
-				unsupported[i].runtime);
 	for (size_t i = 0; recording->heap_interval && i < G_N_ELEMENTS(other_allocators); i++)
 		if (is_named(path, other_allocators[i].file))
 			recording_note_of(
@@ -63,6 +51,7 @@ void unseen_check_mapping(struct recording *recording, struct process *process, 
 				"that made it grow, as mapped or as large blocks.",
 				other_allocators[i].allocator);
 	process->loaded_opencl_driver |= is_opencl_driver(path);
+	process->loaded_hsa_runtime |= is_named(path, AGENT_HSA_LIBRARY);
 	process->loaded_cuda_driver |= is_named(path, "libcuda.so");
 	/* Not its loader, which hwloc loads anywhere. */
 	process->loaded_ze_driver |= is_named(path, "libze_intel_gpu");
@@ -84,6 +73,10 @@ static void check_agent(struct recording *recording, const struct process *proce
 			"A process loaded CUDA's driver without the agent, so any GPU work of its "
 			"is unseen: record without --no-agent, and leave " AGENT_CUDA_VARIABLE
 			" to rankflame, since it can name only one tool.");
+	/* MPI libraries load it on nodes without a GPU too, where it never gets to its tools. */
+	if (process->loaded_hsa_runtime && !process->loaded_agent &&
+	    !access(AGENT_HSA_DEVICE, F_OK))
+		recording_note_of(recording, process, "ROCm: " AGENT_HSA_SKIPPED_NOTE);
 	if (process->loaded_ze_driver && !process->loaded_ze_entry)
 		recording_note_of(
 			recording, process,
@@ -92,7 +85,7 @@ static void check_agent(struct recording *recording, const struct process *proce
 			"=1 and the start of LD_LIBRARY_PATH; or, with a loader from conda, "
 			"add " AGENT_FILE_NAME " to LD_PRELOAD.");
 	if ((process->loaded_opencl_driver || process->loaded_cuda_driver ||
-	     process->loaded_ze_driver) &&
+	     process->loaded_ze_driver || process->loaded_hsa_runtime) &&
 	    process->loaded_agent && !process->has_agent)
 		recording_note_of(
 			recording, process,

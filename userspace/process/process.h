@@ -19,8 +19,8 @@ struct process {
 	/* Its mappings in the unwind pool, for its walkers. */
 	union unwind_space published;
 	/* These outlast an exec. */
-	bool loaded_opencl_driver, loaded_cuda_driver, loaded_ze_driver, loaded_ze_entry,
-		loaded_agent, has_agent;
+	bool loaded_opencl_driver, loaded_cuda_driver, loaded_hsa_runtime, loaded_ze_driver,
+		loaded_ze_entry, loaded_agent, has_agent;
 	bool has_launches, has_driver_jobs; /* seen by the agent or probes, and by tracepoints */
 	bool has_heap_agent;		    /* mapped, since its last exec */
 	bool is_heap_cut;		    /* its heap probes were taken out */

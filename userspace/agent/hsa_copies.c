@@ -112,9 +112,9 @@ static int copy_rectangle(const void *to, const void *to_offset, const void *fro
 	};
 	struct copy copy = begin(CALLER(), hsa_device_of_agent(agent), operation, signal);
 
-	return end(&copy,
-		   hsa_next.amd_memory_async_copy_rect(to, to_offset, from, from_offset, range,
-						       agent, direction, wait_count, waits, signal));
+	return end(&copy, hsa_next.amd_memory_async_copy_rect(to, to_offset, from, from_offset,
+							      range, agent, direction, wait_count,
+							      waits, signal));
 }
 
 static int keep_profiling(bool is_enabled __attribute__((unused)))

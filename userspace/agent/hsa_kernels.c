@@ -71,7 +71,8 @@ static int add_symbol(uint64_t executable __attribute__((unused)), uint64_t symb
 	const void *descriptor = NULL;
 	uint32_t length;
 
-	if (!object || hsa_next.executable_symbol_get_info(symbol, ROCR_SYMBOL_NAME_LENGTH, &length))
+	if (!object ||
+	    hsa_next.executable_symbol_get_info(symbol, ROCR_SYMBOL_NAME_LENGTH, &length))
 		return ROCR_SUCCESS;
 	if (loader->query_host_address && loader->query_host_address((void *)object, &descriptor))
 		descriptor = NULL;

@@ -201,8 +201,9 @@ void hsa_launches_drop(struct hsa_queue *queue)
 
 static void leave_untimed(struct hsa_queue *queue, uint64_t index)
 {
-	agent_report_note(HSA_NOTE_SUBJECT, "another tool rewrites the program's packets, so kernels "
-					    "are counted but not timed: run one tool at a time.");
+	agent_report_note(HSA_NOTE_SUBJECT,
+			  "another tool rewrites the program's packets, so kernels "
+			  "are counted but not timed: run one tool at a time.");
 	HOLD_LOCK_OR_RETURN();
 
 	struct hsa_launch *launch = queue->is_forgotten ? NULL : launch_at(queue, index, NULL);
@@ -274,11 +275,11 @@ static uint64_t note_reserved(const struct rocr_queue *queue, uint64_t first, ui
 	return first;
 }
 
-#define RESERVER(order)                                                                        \
-	static uint64_t reserve_##order(const struct rocr_queue *queue, uint64_t count)        \
-	{                                                                                      \
+#define RESERVER(order)                                                                           \
+	static uint64_t reserve_##order(const struct rocr_queue *queue, uint64_t count)           \
+	{                                                                                         \
 		return note_reserved(queue, hsa_next.queue_add_write_index_##order(queue, count), \
-				     count);                                                   \
+				     count);                                                      \
 	}
 
 RESERVER(relaxed)

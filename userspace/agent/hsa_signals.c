@@ -24,11 +24,11 @@ static void before_store(uint64_t signal, int64_t value, struct caller caller)
 		hsa_launches_ring(queue, value, &caller);
 }
 
-#define STORE(name)                                       \
-	static void name(uint64_t signal, int64_t value)  \
-	{                                                 \
-		before_store(signal, value, CALLER());    \
-		hsa_next.signal_##name(signal, value);    \
+#define STORE(name)                                      \
+	static void name(uint64_t signal, int64_t value) \
+	{                                                \
+		before_store(signal, value, CALLER());   \
+		hsa_next.signal_##name(signal, value);   \
 	}
 
 STORE(store_relaxed)
@@ -59,16 +59,16 @@ static void after_wait(uint64_t signal, struct hsa_route route, const char *call
 	hsa_lines_collect(false);
 }
 
-#define WAIT(name)                                                                              \
-	static int64_t name(uint64_t signal, int condition, int64_t value, uint64_t timeout,    \
-			    int way)                                                            \
-	{                                                                                       \
-		uint64_t began_ns = now_ns();                                                   \
-		struct hsa_route route = route_of(signal);                                      \
-		int64_t seen = hsa_next.signal_##name(signal, condition, value, timeout, way);  \
-                                                                                                \
-		after_wait(signal, route, "hsa_signal_" #name, CALLER(), began_ns);             \
-		return seen;                                                                    \
+#define WAIT(name)                                                                             \
+	static int64_t name(uint64_t signal, int condition, int64_t value, uint64_t timeout,   \
+			    int way)                                                           \
+	{                                                                                      \
+		uint64_t began_ns = now_ns();                                                  \
+		struct hsa_route route = route_of(signal);                                     \
+		int64_t seen = hsa_next.signal_##name(signal, condition, value, timeout, way); \
+                                                                                               \
+		after_wait(signal, route, "hsa_signal_" #name, CALLER(), began_ns);            \
+		return seen;                                                                   \
 	}
 
 WAIT(wait_relaxed)

@@ -4,6 +4,7 @@
 #include <pthread.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <unistd.h>
 
 #include "agent/hsa_queues.h"
 #include "agent/lock.h"
@@ -16,7 +17,7 @@ AGENT_EXPORT bool OnLoad(const struct rocr_tables *tables, uint64_t version, uin
 			 const char *const *failed_tools);
 AGENT_EXPORT void OnUnload(void);
 
-static bool is_installed;
+static bool was_offered, is_installed;
 
 struct search {
 	uint64_t address;
@@ -78,9 +79,10 @@ static void finish(void)
 
 	if (collect_finished() && hsa_kernels_were_loaded() && !hsa_queues_were_made() &&
 	    hsa_table_is_overridden())
-		agent_report_note(HSA_NOTE_SUBJECT,
-				  "a tool that was loaded after the agent took the program's queues, "
-				  "so kernels are unseen: run one tool at a time.");
+		agent_report_note(
+			HSA_NOTE_SUBJECT,
+			"a tool that was loaded after the agent took the program's queues, "
+			"so kernels are unseen: run one tool at a time.");
 }
 
 static void register_finish(void)
@@ -108,6 +110,28 @@ static void forget_everything(void)
 __attribute__((constructor)) static void watch_forks_for_hsa(void)
 {
 	pthread_atfork(NULL, NULL, forget_everything);
+}
+
+static int is_runtime(struct dl_phdr_info *module, size_t size __attribute__((unused)),
+		      void *unused __attribute__((unused)))
+{
+	return strstr(file_name(module->dlpi_name), AGENT_HSA_LIBRARY) != NULL;
+}
+
+static bool was_passed_over(void)
+{
+	HOLD_LOCK_OR_RETURN(false);
+	return !was_offered && channel_number() && dl_iterate_phdr(is_runtime, NULL) &&
+	       !access(AGENT_HSA_DEVICE, F_OK);
+}
+
+/* Another runtime loaded the agent. ROCr loads no tool once rocprofiler-sdk has one. */
+__attribute__((destructor)) static void tell_if_passed_over(void)
+{
+	KEEP_ERRNO;
+
+	if (was_passed_over())
+		agent_report_note(HSA_NOTE_SUBJECT, AGENT_HSA_SKIPPED_NOTE);
 }
 
 static bool start_work(void)
@@ -171,6 +195,7 @@ bool OnLoad(const struct rocr_tables *tables, uint64_t version __attribute__((un
 {
 	KEEP_ERRNO;
 
+	was_offered = true;
 	if (is_installed || !agent_is_recording())
 		return true;
 	if (is_usable(tables, __builtin_return_address(0)))

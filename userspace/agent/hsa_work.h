@@ -12,7 +12,11 @@
 
 #include "agent/hsa.h"
 
-enum hsa_work_kind { HSA_WORK_KERNEL, HSA_WORK_COPY, HSA_WORK_BARRIER };
+enum hsa_work_kind {
+	HSA_WORK_KERNEL,
+	HSA_WORK_COPY,
+	HSA_WORK_BARRIER
+};
 
 struct hsa_work;
 

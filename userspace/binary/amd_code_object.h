@@ -1,4 +1,5 @@
-/* amd_code_object.h - list the kernels of an AMD code object, version 3 or later, from its bytes. */
+/* amd_code_object.h - list the kernels of an AMD code object, version 3 or later, from its bytes.
+ */
 #pragma once
 
 #include "binary/amd_kernel.h"

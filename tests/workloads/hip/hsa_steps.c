@@ -156,6 +156,21 @@ static void drain(void)
 	CHECK(hsa_signal_destroy(signal));
 }
 
+static hsa_signal_t close_gate(void)
+{
+	hsa_signal_t gate = new_signal(1);
+
+	add_barrier(gate, NO_SIGNAL);
+	return gate;
+}
+
+static void open_gate(hsa_signal_t gate)
+{
+	hsa_signal_store_screlease(gate, 0);
+	drain();
+	CHECK(hsa_signal_destroy(gate));
+}
+
 FRAME static void step_launch(void)
 {
 	for (long i = 0; i < count; i++)
@@ -224,41 +239,37 @@ FRAME static void step_timed(void)
 /* One signal counts all of the kernels down, and none starts until all have been launched. */
 FRAME static void step_shared(void)
 {
-	hsa_signal_t gate = new_signal(1), signal = new_signal(count);
+	hsa_signal_t signal = new_signal(count), gate = close_gate();
 
-	add_barrier(gate, NO_SIGNAL);
 	for (long i = 0; i < count; i++)
 		launch(kernel, signal);
-	hsa_signal_store_screlease(gate, 0);
-	await(signal);
+	open_gate(gate);
 	CHECK(hsa_signal_destroy(signal));
 }
 
 /* Fills every slot before the device may begin. */
 FRAME static void step_full(void)
 {
-	hsa_signal_t gate = new_signal(1);
+	hsa_signal_t gate = close_gate();
 
-	add_barrier(gate, NO_SIGNAL);
 	for (int i = 1; i < QUEUE_SIZE; i++)
 		launch(kernel, NO_SIGNAL);
-	hsa_signal_store_screlease(gate, 0);
+	open_gate(gate);
 }
 
 /* A child runs the exit handlers while kernels are in flight. */
 FRAME static void step_fork(void)
 {
-	hsa_signal_t gate = new_signal(1);
+	hsa_signal_t gate = close_gate();
 	int status = -1;
 
-	add_barrier(gate, NO_SIGNAL);
 	step_launch();
 	fflush(stdout);
 	if (!fork())
 		exit(0);
 	wait(&status);
 	printf("child %d\n", status);
-	hsa_signal_store_screlease(gate, 0);
+	open_gate(gate);
 }
 
 /* A kernel that no code object has. */

@@ -81,11 +81,12 @@ template <size_t...> struct sizes;
 template <typename Result, typename... Arguments>
 sizes<size_of<Result>, size_of<Arguments>...> *sizes_of(Result (*)(Arguments...));
 
-struct tables : CoreApiTable, AmdExtTable {};
+struct tables : CoreApiTable, AmdExtTable {
+};
 
-#define X(type, name)                                                                 \
-	static_assert(std::is_same_v<decltype(sizes_of(std::add_pointer_t<type>())),  \
-				     decltype(sizes_of(tables().hsa_##name##_fn))>, \
+#define X(type, name)                                                                \
+	static_assert(std::is_same_v<decltype(sizes_of(std::add_pointer_t<type>())), \
+				     decltype(sizes_of(tables().hsa_##name##_fn))>,  \
 		      #name);
 ROCR_FUNCTIONS(X)
 ROCR_HIDDEN_FUNCTIONS(X)

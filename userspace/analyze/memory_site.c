@@ -23,7 +23,9 @@ static const char *const serving_modules[] = {
 	"libdrm",	    "libcuda.so",
 	"libcudart",	    "libamdhip64",
 	"libhsa-runtime64", "libhsakmt",
-	"libomptarget",	    NULL,
+	"libomptarget",	    "libze_",
+	"libur_",	    "libsycl.so",
+	"libumf.so",	    NULL,
 };
 
 static const char *const serving_prefixes[] = {

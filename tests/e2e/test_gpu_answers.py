@@ -120,6 +120,18 @@ def test_a_host_that_waits_for_a_long_kernel_is_said_to_be_blocked(out):
     )
 
 
+def test_level_zero_has_the_same_answers(out):
+    driver = {"ZE_ENABLE_ALT_DRIVERS": WORKLOADS / "level_zero-driver.so"}
+    recording = record(out, WORKLOADS / "level_zero-steps", "immediate", rate=RATE, env=driver)
+
+    (row,) = recording.table("gpu_activity")
+    in_kernels_s = sum(kernel["total_ns"] for kernel in recording.table("kernels")) / 1e9
+    assert in_kernels_s == pytest.approx(0.05 + 100 * 20e-6 + 15 * 100e-6, rel=0.01)
+    assert row["busy_s"] == pytest.approx(in_kernels_s, rel=0.01)
+    assert row["busy_s"] + row["idle_s"] == pytest.approx(row["span_s"], abs=2 * MICROSECOND)
+    assert {wait["call"][:2] for wait in recording.table("gpu_waits")} == {"ze"}
+
+
 def record_on_nvidia_node(work, out, devices):
     """A rank for each of the devices, on a node with the two GPUs of the stand-in driver."""
     node = StandInNode(work / "node")

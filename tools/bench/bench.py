@@ -9,6 +9,7 @@ from pathlib import Path
 from attached import attached
 from daemon import daemon_cost, daemon_decay, history
 from driver_jobs import driver_jobs
+from gpu_answers import gpu_answers
 from level_zero import level_zero
 from many_nodes import many_nodes
 from memory import heap, memory
@@ -20,7 +21,7 @@ from wrappers import wrappers
 ALL = (stacks, long_run, waits, stolen, flood, launch, attached, driver_jobs, heap, memory)
 ALL_DAY = (daemon_cost, daemon_decay, history)
 ON_CLUSTERS = (wrappers, unprivileged, unprivileged_intel, many_nodes)
-PARTS = {part.__name__: part for part in (*ALL, *ALL_DAY, *ON_CLUSTERS, level_zero)}
+PARTS = {part.__name__: part for part in (*ALL, *ALL_DAY, *ON_CLUSTERS, level_zero, gpu_answers)}
 ROW = "{:<36} {:>9} {:>9} {:>7} {:>9}  {:<12} {}"
 
 

@@ -149,7 +149,7 @@ static void place(struct thread *thread, unsigned depth)
 {
 	struct open_range *open = &thread->open[depth];
 	const struct range *outer = depth ? open[-1].range : NULL;
-	uint64_t key = hash_word(hash_word((uintptr_t)outer, (uintptr_t)open->name),
+	uint64_t key = hash_word(hash_word(outer ? outer->key : 0, (uintptr_t)open->name),
 				 (uintptr_t)open->interface);
 	struct range *range = index_find(&ranges, key);
 

@@ -125,11 +125,12 @@ def test_level_zero_has_the_same_answers(out):
     recording = record(out, WORKLOADS / "level_zero-steps", "immediate", rate=RATE, env=driver)
 
     (row,) = recording.table("gpu_activity")
-    in_kernels_s = sum(kernel["total_ns"] for kernel in recording.table("kernels")) / 1e9
+    in_kernels_s = sum(kernel["total_ns"] or 0 for kernel in recording.table("kernels")) / 1e9
     assert in_kernels_s == pytest.approx(0.05 + 100 * 20e-6 + 15 * 100e-6, rel=0.01)
     assert row["busy_s"] == pytest.approx(in_kernels_s, rel=0.01)
     assert row["busy_s"] + row["idle_s"] == pytest.approx(row["span_s"], abs=2 * MICROSECOND)
-    assert {wait["call"][:2] for wait in recording.table("gpu_waits")} == {"ze"}
+    (wait,) = recording.table("gpu_waits")
+    assert (wait["call"], wait["caller"]) == ("zeEventHostSynchronize", "immediate")
 
 
 def record_on_nvidia_node(work, out, devices):

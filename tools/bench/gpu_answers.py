@@ -27,7 +27,10 @@ def gpu_answers(bench: Bench) -> Iterator[Figure]:
     run = bench.under_rankflame([workloads / "steps", f"add={LAUNCHES}", "wait"])
     yield Figure("Wait after a million launches", "s", run.after_s)
     (row,) = table(bench, "gpu_activity")
-    error = abs(row["busy_s"] / (LAUNCHES * KERNEL_S) - 1)
+    (kernel,) = table(bench, "kernels")
+    timed = kernel["calls"] - kernel["untimed_calls"]
+    yield Figure("Those that lack their times", "", LAUNCHES - timed, at_most=0)
+    error = abs(row["busy_s"] / (timed * KERNEL_S) - 1)
     yield Figure("Error of their busy time", "%", 100 * error, at_most=1)
 
     export = [bench.build / "rankflame", "export", "--format", "rocprof", "-o", "rocprof"]

@@ -4,7 +4,7 @@
 #include <glib.h>
 #include <stddef.h>
 
-#define KEYED_MAX_KEY_SIZE 64
+#define KEYED_MAX_KEY_SIZE 256
 
 struct keyed {
 	GPtrArray *entries; /* in the order of their arrival, until the caller sorts them */

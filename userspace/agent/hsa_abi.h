@@ -34,6 +34,9 @@ enum {
 	ROCR_SIGNAL_GPU_ONLY = 1, /* it raises no interrupt */
 	ROCR_SIGNAL_KIND_USER = 1,
 
+	ROCR_POINTER_ALLOCATED = 1,
+	ROCR_POINTER_PINNED = 2,
+
 	ROCR_HOST_TO_DEVICE = 1,
 	ROCR_DEVICE_TO_HOST = 2,
 	ROCR_DEVICE_TO_DEVICE = 3,
@@ -72,6 +75,13 @@ struct rocr_signal {
 
 struct rocr_times {
 	uint64_t start, end;
+};
+
+/* ROCr fills in as much as size has room for. */
+struct rocr_pointer {
+	uint32_t size, type;
+	uint64_t unused[4];
+	uint64_t owner;
 };
 
 struct rocr_range {
@@ -144,6 +154,7 @@ typedef int rocr_releaser(uint64_t handle);
 	X(rocr_freer, memory_free)                                                                 \
 	X(int(uint64_t, rocr_visitor *, void *), amd_agent_iterate_memory_pools)                   \
 	X(int(uint64_t, size_t, uint32_t, void **), amd_memory_pool_allocate)                      \
+	X(int(const void *, struct rocr_pointer *, void *, void *, void *), amd_pointer_info)      \
 	X(rocr_freer, amd_memory_pool_free)                                                        \
 	X(int(int64_t, uint32_t, const void *, uint64_t, uint64_t *), amd_signal_create)           \
 	X(int(struct rocr_queue *, int), amd_profiling_set_profiler_enabled)                       \

@@ -41,19 +41,46 @@ static struct copy begin(struct caller caller, const struct hsa_device *device,
 	return copy;
 }
 
-/* Between two GPUs, the source does the work. */
-static struct copy begin_linear(struct caller caller, const char *call, uint64_t to_agent,
-				uint64_t from_agent, size_t bytes, uint64_t signal)
-{
-	const struct hsa_device *to = hsa_device_of_agent(to_agent);
-	const struct hsa_device *from = hsa_device_of_agent(from_agent);
-	enum agent_direction direction = !from ? AGENT_HOST_TO_DEVICE
-					 : !to ? AGENT_DEVICE_TO_HOST
-					       : AGENT_DEVICE_TO_DEVICE;
+/* One end of a linear copy. */
+struct place {
+	const void *address;
+	uint64_t agent;
+};
 
-	return begin(caller, from ?: to,
-		     (struct operation){ .name = call, .direction = direction, .bytes = bytes },
-		     signal);
+static bool is_in_host(const void *address)
+{
+	KEEP_ERRNO;
+	struct rocr_pointer pointer = { .size = sizeof(pointer) };
+
+	if (hsa_next.amd_pointer_info(address, &pointer, NULL, NULL, NULL))
+		return false;
+	return pointer.type == ROCR_POINTER_PINNED ||
+	       (pointer.type == ROCR_POINTER_ALLOCATED && pointer.owner &&
+		!hsa_device_of_agent(pointer.owner));
+}
+
+/* OpenMP's runtime, for one, names the GPU for both ends of every copy. */
+static enum agent_direction direction_of(struct place to, struct place from)
+{
+	if (!hsa_device_of_agent(from.agent))
+		return AGENT_HOST_TO_DEVICE;
+	if (!hsa_device_of_agent(to.agent))
+		return AGENT_DEVICE_TO_HOST;
+	if (is_in_host(from.address))
+		return AGENT_HOST_TO_DEVICE;
+	return is_in_host(to.address) ? AGENT_DEVICE_TO_HOST : AGENT_DEVICE_TO_DEVICE;
+}
+
+/* Between two GPUs, the source does the work. */
+static struct copy begin_linear(struct caller caller, const char *call, struct place to,
+				struct place from, size_t bytes, uint64_t signal)
+{
+	struct operation operation = { .name = call,
+				       .direction = direction_of(to, from),
+				       .bytes = bytes };
+
+	return begin(caller, hsa_device_of_agent(from.agent) ?: hsa_device_of_agent(to.agent),
+		     operation, signal);
 }
 
 static int end(const struct copy *copy, int status)
@@ -80,8 +107,9 @@ static int end(const struct copy *copy, int status)
 static int copy_linear(void *to, uint64_t to_agent, const void *from, uint64_t from_agent,
 		       size_t bytes, uint32_t wait_count, const void *waits, uint64_t signal)
 {
-	struct copy copy = begin_linear(CALLER(), "hsa_amd_memory_async_copy", to_agent, from_agent,
-					bytes, signal);
+	struct copy copy =
+		begin_linear(CALLER(), "hsa_amd_memory_async_copy", (struct place){ to, to_agent },
+			     (struct place){ from, from_agent }, bytes, signal);
 
 	return end(&copy, hsa_next.amd_memory_async_copy(to, to_agent, from, from_agent, bytes,
 							 wait_count, waits, signal));
@@ -91,8 +119,9 @@ static int copy_on_engine(void *to, uint64_t to_agent, const void *from, uint64_
 			  size_t bytes, uint32_t wait_count, const void *waits, uint64_t signal,
 			  int engine, bool is_forced)
 {
-	struct copy copy = begin_linear(CALLER(), "hsa_amd_memory_async_copy_on_engine", to_agent,
-					from_agent, bytes, signal);
+	struct copy copy = begin_linear(CALLER(), "hsa_amd_memory_async_copy_on_engine",
+					(struct place){ to, to_agent },
+					(struct place){ from, from_agent }, bytes, signal);
 
 	return end(&copy, hsa_next.amd_memory_async_copy_on_engine(to, to_agent, from, from_agent,
 								   bytes, wait_count, waits, signal,

@@ -21,6 +21,7 @@ enum operation {
 struct engine {
 	uint64_t clock_ns, copied_bytes;
 	uint32_t fenced;
+	bool is_between_stamps; /* then only copies take time */
 };
 
 static void *address_in(const uint32_t *packet)
@@ -45,7 +46,7 @@ static void advance_clock(struct engine *engine)
 {
 	if (engine->copied_bytes)
 		engine->clock_ns += engine->copied_bytes / BYTES_PER_NS / NS_PER_TICK * NS_PER_TICK;
-	else
+	else if (!engine->is_between_stamps)
 		engine->clock_ns = now_ns();
 	engine->copied_bytes = 0;
 	sleep_until(engine->clock_ns);
@@ -84,6 +85,7 @@ static size_t execute(struct engine *engine, const uint32_t *packet)
 		return 8;
 	case TIMESTAMP:
 		STORE((uint64_t *)address_in(packet), to_ticks(engine->clock_ns));
+		engine->is_between_stamps = !engine->is_between_stamps;
 		return 3;
 	default:
 		abort();

@@ -16,7 +16,7 @@ $(BUILD)/bench/%: $(BUILD)/obj/tools/bench/%.o
 	$(CC) $(CFLAGS) $(LDFLAGS) -o $@ $^
 
 # MPI launchers listen on every address, so they get a network of their own.
-bench: all $(BENCH_PROGRAMS) $(BUILD)/tests/workloads/gpu_jobs
+bench: all $(BENCH_PROGRAMS) $(BUILD)/tests/workloads/gpu_jobs hip-workloads
 	@$(if $(filter 0,$(shell id -u)),,sudo )unshare --net sh -c 'ip link set lo up && exec "$$@"' \
 		sh $(PYTHON) -B tools/bench/bench.py --build $(BUILD) --bpftool $(BPFTOOL) $(BENCH)
 

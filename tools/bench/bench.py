@@ -10,6 +10,7 @@ from attached import attached
 from daemon import daemon_cost, daemon_decay, history
 from driver_jobs import driver_jobs
 from level_zero import level_zero
+from hip import hip
 from many_nodes import many_nodes
 from memory import heap, memory
 from parts import HPCC_INPUT, MELT_INPUT, Figure, flood, launch, long_run, stacks, stolen, waits
@@ -20,7 +21,8 @@ from wrappers import wrappers
 ALL = (stacks, long_run, waits, stolen, flood, launch, attached, driver_jobs, heap, memory)
 ALL_DAY = (daemon_cost, daemon_decay, history)
 ON_CLUSTERS = (wrappers, unprivileged, unprivileged_intel, many_nodes)
-PARTS = {part.__name__: part for part in (*ALL, *ALL_DAY, *ON_CLUSTERS, level_zero)}
+ON_GPUS = (hip,)
+PARTS = {part.__name__: part for part in (*ALL, *ALL_DAY, *ON_CLUSTERS, *ON_GPUS)}
 ROW = "{:<36} {:>9} {:>9} {:>7} {:>9}  {:<12} {}"
 
 

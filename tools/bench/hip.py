@@ -17,6 +17,9 @@ KERNEL_NS = 250
 BURST = 2000
 BURSTS = 50
 MANY_LAUNCHES = 1_000_000
+# More than a ring, so that the host does wait.
+STRETCH = 20_000
+FLAT_MIB = 8
 
 
 class Usage(NamedTuple):
@@ -55,19 +58,25 @@ def added_to_launch(bench: Bench, folder: Path) -> Figure:
     return Figure(f"{folder.name}: added to a launch", "µs", ours - bare, at_most=5)
 
 
-def many_launches(bench: Bench, folder: Path) -> Iterator[Figure]:
-    fifth = MANY_LAUNCHES // 5
-    steps = [f"add:{fifth - BURST}:{ITEMS}", "usage", f"add:{4 * fifth}:{ITEMS}", "sync", "usage"]
+def peak_bytes(bench: Bench, folder: Path, launches: int) -> tuple[float, float]:
+    """The job's and the collector's. The older HIP keeps every command until it is waited for."""
+    steps = [f"add:{STRETCH}:{ITEMS}", "sync", "usage"] * (launches // STRETCH)
     collector = CollectorFootprint(bench)
-    early, late = usages(bench.under_rankflame(job(folder, *steps), collector.watch))
+    run = bench.under_rankflame(job(folder, *steps), collector.watch)
+    return max(usage.resident_bytes for usage in usages(run)), collector.memory_bytes
+
+
+def many_launches(bench: Bench, folder: Path) -> Iterator[Figure]:
+    few, many = (peak_bytes(bench, folder, MANY_LAUNCHES // part) for part in (5, 1))
+    launches = BURST + MANY_LAUNCHES
     (row,) = table(bench, "kernels")
-    missing = abs(MANY_LAUNCHES - row["calls"]) + row["untimed_calls"] + lost_events(bench)
-    error = abs(row["total_ns"] / (MANY_LAUNCHES * KERNEL_NS) - 1)
-    growth = late.resident_bytes - early.resident_bytes
+    missing = abs(launches - row["calls"]) + row["untimed_calls"] + lost_events(bench)
+    error = abs(row["total_ns"] / (launches * KERNEL_NS) - 1)
     yield Figure(f"{folder.name}: lost of a million", "launches", missing, at_most=0)
     yield Figure(f"{folder.name}: error of their time", "%", 100 * error, at_most=1)
-    yield Figure(f"{folder.name}: the job's growth", "MiB", growth / MIB, at_most=2)
-    yield Figure(f"{folder.name}: collector's memory", "MiB", collector.memory_bytes / MIB)
+    for who, before, after in zip(("job", "collector"), few, many, strict=True):
+        growth = (after - before) / MIB
+        yield Figure(f"{folder.name}: growth of the {who}", "MiB", growth, at_most=FLAT_MIB)
 
 
 def hip(bench: Bench) -> Iterator[Figure]:

@@ -98,14 +98,14 @@ def test_an_agent_that_is_missing_fails_only_what_needs_it(work, pocl):
 
 @root
 def test_a_runtime_that_is_broken_or_that_is_not_followed(work, pocl):
-    shutil.copy(WORKLOADS / "plugin-a.so", "libcuda.so.1")
+    shutil.copy(WORKLOADS / "plugin-a.so", "libze_intel_gpu.so.1")
     broken = {"POCL_EXTRA_BUILD_FLAGS": "-Dkernel=nonsense", "POCL_KERNEL_CACHE": 0}
     parts = doctor(env=pocl | broken | {"LD_LIBRARY_PATH": work})
     assert_parts(
         parts,
         {
             "OpenCL": "fails: even unrecorded, .* builds a program.*clinfo",
-            "CUDA": "limited: .*use nsys",
+            "Level Zero": "limited: ",
         },
     )
 

@@ -2,15 +2,19 @@
 #include "doctor/checkup.h"
 #include "doctor/trial_child.h"
 
-#define LAUNCHED "OpenCL"
-#define ATTACHED "OpenCL, attached"
+static const struct runtime {
+	const char *launched, *attached; /* the names of its parts */
+	const char *task, *vendors_tool;
+} runtimes[] = {
+	{ "OpenCL", "OpenCL, attached", TASK_OPENCL, "clinfo" },
+	{ "CUDA", "CUDA, attached", TASK_CUDA, "nvidia-smi" },
+};
 
 static const struct {
 	const char *name, *libraries[3], *other_tool;
 } unsupported[] = {
 	{ "HIP", { "libhsa-runtime64.so.1", "/opt/rocm/lib/libhsa-runtime64.so.1" }, "rocprofv3" },
 	{ "Level Zero", { "libze_intel_gpu.so.1" }, "unitrace" },
-	{ "CUDA", { "libcuda.so.1" }, "nsys" },
 };
 
 static uint64_t count_kernels(const struct profile *profile, enum metric metric)
@@ -24,12 +28,13 @@ static uint64_t count_kernels(const struct profile *profile, enum metric metric)
 	return count;
 }
 
-static void record_opencl(struct checkup *checkup, const char *name, enum trial_way way,
-			  const char *where)
+static void record_kernels(struct checkup *checkup, const struct runtime *runtime,
+			   enum trial_way way, const char *where)
 {
 	bool is_attached = way == TRIAL_ATTACHED;
-	struct trial trial =
-		trial_run(&checkup->setting, way, TASK_OPENCL, is_attached ? SUBJECT_PROBED : NULL);
+	const char *name = is_attached ? runtime->attached : runtime->launched;
+	struct trial trial = trial_run(&checkup->setting, way, runtime->task,
+				       is_attached ? SUBJECT_PROBED : NULL);
 
 	if (!trial.profile) {
 		checkup_add(checkup, name, PART_FAILS, "%s", trial.trouble.text);
@@ -48,27 +53,27 @@ static void record_opencl(struct checkup *checkup, const char *name, enum trial_
 }
 
 /* The unrecorded run tells a broken runtime from a broken profiler. */
-static void check_opencl(struct checkup *checkup)
+static void check_runtime(struct checkup *checkup, const struct runtime *runtime)
 {
-	struct trial bare = trial_run(&checkup->setting, TRIAL_UNRECORDED, TASK_OPENCL, NULL);
+	struct trial bare = trial_run(&checkup->setting, TRIAL_UNRECORDED, runtime->task, NULL);
 	const char *outcome = bare.outcome ?: "";
 
 	if (g_str_has_prefix(outcome, OUTCOME_ABSENT)) {
-		checkup_add(checkup, LAUNCHED, PART_ABSENT, "%s", outcome);
+		checkup_add(checkup, runtime->launched, PART_ABSENT, "%s", outcome);
 	} else if (!g_str_has_prefix(outcome, OUTCOME_RAN)) {
-		checkup_add(checkup, LAUNCHED, PART_FAILS,
-			    "even unrecorded, %s. See whether clinfo works",
-			    *outcome ? outcome : bare.trouble.text);
+		checkup_add(checkup, runtime->launched, PART_FAILS,
+			    "even unrecorded, %s. See whether %s works",
+			    *outcome ? outcome : bare.trouble.text, runtime->vendors_tool);
 	} else if (!checkup->launched.profile) {
-		checkup_add(checkup, LAUNCHED, PART_FAILS, NEEDS_RECORDING);
+		checkup_add(checkup, runtime->launched, PART_FAILS, NEEDS_RECORDING);
 	} else {
-		record_opencl(checkup, LAUNCHED, TRIAL_LAUNCHED, outcome);
+		record_kernels(checkup, runtime, TRIAL_LAUNCHED, outcome);
 		if (checkup->can_attach)
-			record_opencl(checkup, ATTACHED, TRIAL_ATTACHED, outcome);
+			record_kernels(checkup, runtime, TRIAL_ATTACHED, outcome);
 		else if (checkup->lacks_bpf)
-			checkup_add(checkup, ATTACHED, PART_LIMITED, NEEDS_BPF);
+			checkup_add(checkup, runtime->attached, PART_LIMITED, NEEDS_BPF);
 		else
-			checkup_add(checkup, ATTACHED, PART_FAILS,
+			checkup_add(checkup, runtime->attached, PART_FAILS,
 				    "mend what 'Attaching' says first");
 	}
 	trial_release(&bare);
@@ -90,7 +95,8 @@ static bool can_load_any(const struct checkup *checkup, const char *const *libra
 
 void check_runtimes(struct checkup *checkup)
 {
-	check_opencl(checkup);
+	for (size_t i = 0; i < G_N_ELEMENTS(runtimes); i++)
+		check_runtime(checkup, &runtimes[i]);
 	for (size_t i = 0; i < G_N_ELEMENTS(unsupported); i++)
 		if (can_load_any(checkup, unsupported[i].libraries))
 			checkup_add(checkup, unsupported[i].name, PART_LIMITED,

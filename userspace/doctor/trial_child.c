@@ -73,6 +73,8 @@ int trial_child_main(int argc, char **argv)
 		allocate(!strcmp(subject, SUBJECT_PROBED));
 	else if (!strcmp(task, TASK_OPENCL))
 		trial_run_opencl(!strcmp(subject, SUBJECT_PROBED));
+	else if (!strcmp(task, TASK_CUDA))
+		trial_run_cuda(!strcmp(subject, SUBJECT_PROBED));
 	else if (strcmp(task, TASK_LOAD) != 0)
 		return EXIT_FAILURE;
 	else if (dlopen(subject, RTLD_LAZY))

@@ -17,16 +17,18 @@
 /* Its subject is the name of a library. There is an outcome only if that can be loaded. */
 #define TASK_LOAD "load"
 
-/* With the subject SUBJECT_PROBED, these two first wait for the probes. */
+/* With the subject SUBJECT_PROBED, these three first wait for the probes. */
 #define TASK_ALLOCATE "allocate"
 #define TRIAL_BYTES (32U << 20)
 #define TASK_OPENCL "opencl"
+#define TASK_CUDA "cuda"
 #define SUBJECT_PROBED "probed"
 #define TRIAL_LAUNCHES 5
 /* The outcome begins with one of these. */
 #define OUTCOME_RAN "ran on "
 #define OUTCOME_ABSENT "there is no "
-#define OUTCOME_BROKEN "OpenCL itself fails"
+/* Or else with the runtime's name and this. */
+#define OUTCOME_BROKEN " itself fails"
 
 int trial_child_main(int argc, char **argv);
 
@@ -35,3 +37,4 @@ int trial_child_main(int argc, char **argv);
 void trial_await_start(const void *function);
 void trial_tell(const char *format, ...) __attribute__((format(printf, 1, 2)));
 void trial_run_opencl(bool is_probed);
+void trial_run_cuda(bool is_probed);

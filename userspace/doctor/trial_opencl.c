@@ -34,7 +34,7 @@ static cl_device_id find_device(void)
 static bool went_well(const char *step, cl_int code)
 {
 	if (code)
-		trial_tell(OUTCOME_BROKEN ", with error %d as it %s", code, step);
+		trial_tell("OpenCL" OUTCOME_BROKEN ", with error %d as it %s", code, step);
 	return !code;
 }
 

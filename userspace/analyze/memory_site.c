@@ -44,6 +44,15 @@ static bool only_serves(const struct placed_frame *placed)
 	       (placed->file && strstr(placed->file, "/include/c++/"));
 }
 
+/* Its threads and tables must not be laid to the program's call in which it made them. */
+static bool is_the_agents_own(const struct placed_frame *frames, guint at)
+{
+	for (guint i = 0; i < at; i++)
+		if (!g_str_has_prefix(frames[i].frame->module ?: "", "libc.so"))
+			return false;
+	return g_str_has_prefix(frames[at].frame->module ?: "", AGENT_FILE_NAME);
+}
+
 static const char *location_of(struct profile *profile, const struct placed_frame *placed)
 {
 	g_autofree char *text = NULL;
@@ -67,7 +76,7 @@ struct memory_site memory_site_of(struct profile *profile, struct stack_names *n
 	for (guint i = 0; i < MIN(list->len, HOOKED_FRAMES_MAX); i++)
 		if (g_strv_contains(allocating_functions, frames[i].frame->name))
 			at = i + 1;
-	while (at < list->len && only_serves(&frames[at]))
+	while (at < list->len && only_serves(&frames[at]) && !is_the_agents_own(frames, at))
 		at++;
 	at = at < list->len ? at : 0;
 	return (struct memory_site){ frames[at].frame, location_of(profile, &frames[at]),

@@ -7,6 +7,7 @@ import tempfile
 from pathlib import Path
 
 from attached import attached
+from cuda import cuda, cuda_attached
 from daemon import daemon_cost, daemon_decay, history
 from driver_jobs import driver_jobs
 from many_nodes import many_nodes
@@ -19,7 +20,8 @@ from wrappers import wrappers
 ALL = (stacks, long_run, waits, stolen, flood, launch, attached, driver_jobs, heap, memory)
 ALL_DAY = (daemon_cost, daemon_decay, history)
 ON_CLUSTERS = (wrappers, unprivileged, unprivileged_intel, many_nodes)
-PARTS = {part.__name__: part for part in (*ALL, *ALL_DAY, *ON_CLUSTERS)}
+ON_GPUS = (cuda, cuda_attached)
+PARTS = {part.__name__: part for part in (*ALL, *ALL_DAY, *ON_CLUSTERS, *ON_GPUS)}
 ROW = "{:<36} {:>9} {:>9} {:>7} {:>9}  {:<12} {}"
 
 

@@ -16,6 +16,7 @@ pytestmark = [pytest.mark.root, needs_nvcc]
 
 # Probes in the stand-in driver, after the program's one cuModuleGetFunction, and in a runtime.
 IN_DRIVER_AND_PROGRAM, IN_STAND_IN_RUNTIME, IN_REAL_RUNTIME = 6 + 1, 4, 10
+STRIPPED_COUNTS = sorted([("2048", 9), *((items, 1) for _, items, _, _ in SHAPES)])
 
 
 def await_probes(job, in_runtime):
@@ -51,10 +52,13 @@ def calls(recording, *columns):
         ("steps-static", IN_REAL_RUNTIME),
         ("steps", IN_STAND_IN_RUNTIME),
         pytest.param("steps-shared", IN_REAL_RUNTIME, marks=pytest.mark.full),
+        pytest.param("steps-12", IN_REAL_RUNTIME, marks=pytest.mark.full),
         pytest.param("steps-unoptimised", IN_STAND_IN_RUNTIME, marks=pytest.mark.full),
     ],
 )
 def test_a_launch_counts_once_with_its_name_sizes_and_stack(out, program, in_runtime):
+    if not (CUDA / program).exists():
+        pytest.skip(f"{program} is not built: run tools/setup full, and make cuda-variants")
     job, recorder = attach(out, CUDA / program, "add=5", "shapes", in_runtime=in_runtime)
     job.take("add=100", "shapes", "shapes", "threads=50")
     recording = detach(out, job, recorder)
@@ -76,7 +80,9 @@ def test_the_drivers_kernels_are_named_only_while_that_is_sure_and_graphs_are_co
     forgotten = job.take("unload", "launch=8").function
     job.take("function=second", "launch=16", "replay=32")
     graph = job.graph
-    assert calls(detach(out, job, recorder), "global_items", "group_items") == {
+    recording = detach(out, job, recorder)
+    assert "graph@<handle> counts a CUDA graph" in " ".join(recording.summary().split())
+    assert calls(recording, "global_items", "group_items") == {
         (f"kernel@{early}", "80x12x4", "16x4x2"): 1,
         ("first", "80x12x4", "16x4x2"): 6,
         (f"kernel@{forgotten}", "80x12x4", "16x4x2"): 8,
@@ -92,9 +98,28 @@ def test_a_stripped_program_has_its_counts_and_no_wrong_name(work, out):
     job, recorder = attach(out, work / "steps")
     counted = calls(detach(out, job.take("add=9", "shapes"), recorder), "global_items")
     assert all(re.fullmatch(r"kernel@(steps\+)?0x[0-9a-f]+", name) for name, _ in counted)
-    assert sorted((items, count) for (_, items), count in counted.items()) == sorted(
-        [("2048", 9), *((items, 1) for _, items, _, _ in SHAPES)]
-    )
+    assert sorted((items, count) for (_, items), count in counted.items()) == STRIPPED_COUNTS
+
+
+@pytest.mark.full
+def test_an_inlined_stub_gives_a_name_only_if_it_is_alone_in_its_caller(out):
+    job, recorder = attach(out, CUDA / "steps-inlined", "add=1")
+    counted = calls(detach(out, job.take("add=9", "shapes"), recorder), "global_items")
+    unnamed = {items for name, items in counted if re.fullmatch(r"kernel@0x[0-9a-f]+", name)}
+    assert unnamed == {"64x32", "16x8x8", "1"}
+    assert {key: count for key, count in counted.items() if key[1] not in unnamed} == {
+        ("vector_add", "2048"): 9,
+        ("plain_c", str(1 << 40)): 1,
+        ("plain_c", "96x1x2"): 1,
+    }
+
+
+@pytest.mark.full
+def test_a_runtime_that_is_linked_in_and_stripped_is_counted_in_the_driver(out):
+    job, recorder = attach(out, CUDA / "steps-stripped", "add=1", in_runtime=0)
+    counted = calls(detach(out, job.take("add=9", "shapes"), recorder), "global_items")
+    assert all(re.fullmatch(r"kernel@0x[0-9a-f]+", name) for name, _ in counted)
+    assert sorted((items, count) for (_, items), count in counted.items()) == STRIPPED_COUNTS
 
 
 def test_a_runtime_that_python_loads_after_the_attach_is_probed(out):

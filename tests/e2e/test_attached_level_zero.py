@@ -79,5 +79,6 @@ def test_what_was_made_before_the_attach_is_counted_as_far_as_it_can_be_known(ou
         ("anew", "8", "8"): 7,
         ("placed", "1", "1"): 1,
     }
+    assert "commands@<handle> counts" in " ".join(recording.summary().split())
     devices = {row["kernel"]: row["device"] for row in recording.table("kernels") if row["device"]}
     assert devices == {"placed": device.strip()}

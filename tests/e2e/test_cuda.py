@@ -1,5 +1,6 @@
 """CUDA when launched: nvcc's programs on stand-ins for the driver, the runtime and CUPTI."""
 
+import json
 import re
 import shutil
 import subprocess
@@ -19,7 +20,7 @@ from cuda import (
     Steps,
     needs_nvcc,
 )
-from harness import BUILD, MPIRUN, Recording, finish, record, run, start_recording, wait_for
+from harness import MPIRUN, RANKFLAME, Recording, finish, record, run, start_recording, wait_for
 
 MIB = 1 << 20
 UNSEEN = "CUDA: Kernels and copies are unseen, since "
@@ -69,10 +70,10 @@ def test_each_rank_has_its_kernels_with_sizes_times_resources_and_stacks(out):
     assert kernels(recording, *columns, "total_ns") == sorted(expected)
 
     by_name = {row["kernel"]: row for row in recording.table("kernels", "--ranks", 1)}
-    resources = ["wave_size", "vector_registers", "lds_bytes", "scratch_bytes", "occupancy_pct"]
+    resources = ["vector_registers", "lds_bytes", "scratch_bytes", "occupancy_pct"]
     # 40 registers allow 48 of 64 warps. 102 KiB allow two groups, of one warp each.
-    assert [by_name["vector_add"][name] for name in resources] == [32, 40, 1024, 16, 75]
-    assert [by_name[FLOAT_STENCIL][name] for name in resources] == [32, 40, 101 << 10, 16, 3]
+    assert [by_name["vector_add"][name] for name in resources] == [40, 1024, 16, 75]
+    assert [by_name[FLOAT_STENCIL][name] for name in resources] == [40, 101 << 10, 16, 3]
     places = "SELECT DISTINCT device, address, queue FROM gpu_operations WHERE queue ORDER BY 1"
     assert recording.sql(places) == [
         (FIRST_DEVICE, "0000:17:00.0", 7),
@@ -145,8 +146,8 @@ def test_a_runtime_that_python_loads_late_is_seen_while_it_still_runs(out):
     job = Steps(recorder).take("add=25", "wait")
 
     def calls_so_far():
-        report = run(BUILD / "rankflame", "report", "--table", "kernels", out, status=None)
-        return re.search(r"vector_add.* 25 ", report.stdout)
+        report = run(RANKFLAME, "report", "--table", "kernels", "--format", "csv", out, status=None)
+        return "vector_add,2048,256,25," in report.stdout
 
     wait_for(calls_so_far)
     job.take("long=60000")
@@ -225,3 +226,34 @@ def test_another_tools_injection_is_left_in_place(out):
     recording = record(out, "sh", "-c", script, STEPS, env=theirs)
     assert recording.result.stdout == "/their/tool.so\n"
     assert "leave CUDA_INJECTION64_PATH to rankflame" in summary(recording)
+
+
+@root
+def test_work_whose_call_was_not_announced_has_its_time_and_no_stack(out):
+    recording = record(out, STEPS, "add=6", "wait", env={"CUPTI_STAND_IN": "silent"})
+    assert kernels(recording, "kernel", "calls", "total_ns", "queued_ns") == [
+        ("vector_add", 6, 12000, None)
+    ]
+    names = recording.stacks("--metric", "gpu").names
+    assert names == {"[truncated]", "[unknown]", "vector_add_[g]"}
+
+
+@root
+@pytest.mark.full
+@pytest.mark.parametrize(
+    ("oddity", "verdict"),
+    [("", "works: .* 5 were timed"), ("taken", "fails: .* 0 were timed.*another tool has CUPTI")],
+)
+def test_doctor_launches_kernels(oddity, verdict):
+    env = {"LD_LIBRARY_PATH": CUDA, "CUPTI_STAND_IN": oddity, "OCL_ICD_VENDORS": "/nonexistent"}
+    rows = json.loads(run(RANKFLAME, "doctor", "--format", "json", env=env, status=None).stdout)
+    parts = {row["part"]: f"{row['status']}: {row['detail']}" for row in rows}
+    assert re.match(verdict, parts["CUDA"])
+    assert parts["CUDA, attached"] == "works: 5 kernels ran on Stand-in H100, of which 5 were counted"
+
+
+@pytest.mark.full
+def test_ptxas_accepts_the_kernel_that_doctor_launches(work):
+    Path("trial.ptx").write_bytes(re.search(rb"\.version 6[^\0]+", RANKFLAME.read_bytes())[0])
+    run(CUDA / "ptxas", "-arch=sm_90", "-o", "trial.cubin", "trial.ptx")
+    assert " T trial\n" in run("nm", "trial.cubin").stdout

@@ -8,7 +8,7 @@ import pytest
 
 from cuda import CUDA, needs_nvml
 from gpu_stand_in import GIB, HOLDER, StandInNode
-from harness import MPIRUN, Recording, finish, record, record_command, start, wait_for
+from harness import MPIRUN, Recording, finish, record_command, start, wait_for
 
 pytestmark = [pytest.mark.root, needs_nvml]
 
@@ -49,7 +49,12 @@ def test_each_gpu_has_the_readings_that_nvml_gives_or_a_cure(node, out):
     split = answer(h100(node, "0000:2a:00.0", 1, "Unknown"), load_percent=NOT_SUPPORTED)
     denied = answer(h100(node, "0000:3d:00.0", 2), handle=NO_PERMISSION)
     asleep = h100(node, "0000:5d:00.0", 3).may_suspend("suspended")
-    recording = record(out, "true", prefix=node.prefix, env=WITH_NVML)
+    job = [HOLDER, "open=/dev/nvidia2", "tell=pid", "await=end"]
+    recorder = start(*node.prefix, *record_command(out, *job), env=WITH_NVML)
+    wait_for(Path("pid").exists)
+    denied.wait_until_read("answers/nvml_handle", 8)
+    Path("end").touch()
+    recording = Recording(out, finish(recorder))
 
     devices = {row["address"]: row for row in recording.table("devices")}
     assert [devices[gpu.address]["memory_bytes"] for gpu in (whole, denied)] == [80 * GIB, None]

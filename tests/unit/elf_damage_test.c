@@ -6,6 +6,7 @@
 
 #include "binary/default_files.h"
 #include "binary/function_names.h"
+#include "binary/kernel_symbols.h"
 #include "binary/libdw_units.h"
 #include "binary/table_builder.h"
 #include "binary/unwind_rows.h"
@@ -137,6 +138,7 @@ static bool read_everything(void *bytes, size_t size, const GArray *probes)
 		assert_true(libdw_units_find(units, offset, offset, places, 2) <= 2);
 		assert_in_range(rule_in_table(&table, offset).kind, UNWIND_NO_DATA, UNWIND_CLONE);
 		g_free(found.name);
+		g_free(kernel_symbol_of_call(names, file, offset, offset));
 	}
 
 	bool is_noticed = file->damage;

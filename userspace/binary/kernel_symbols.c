@@ -11,7 +11,7 @@
 #define HELPER "__cudaLaunchKernel_helper"
 
 /* nvcc puts the kernel's mangled name after the mark, and Clang puts the mark into that name. */
-static char *without_mark(const char *symbol)
+char *kernel_symbol_of_stub(const char *symbol)
 {
 	const char *mark = strstr(symbol, STUB_MARK), *digits = mark;
 
@@ -41,7 +41,7 @@ char *kernel_symbol_of_function(struct function_names *names, uint64_t offset)
 
 	if (!function || function->code.start != offset)
 		return NULL;
-	return without_mark(function->name)
+	return kernel_symbol_of_stub(function->name)
 		       ?: g_strndup(function->name, symbol_length(function->name));
 }
 
@@ -88,7 +88,7 @@ static char *by_only_handle(const struct elf_file *file, struct code_range funct
 			return NULL;
 		found = name;
 	}
-	return found ? without_mark(found) : NULL;
+	return found ? kernel_symbol_of_stub(found) : NULL;
 }
 
 char *kernel_symbol_of_call(struct function_names *names, const struct elf_file *file,
@@ -101,6 +101,6 @@ char *kernel_symbol_of_call(struct function_names *names, const struct elf_file 
 	if (!caller)
 		return NULL;
 	if (strstr(caller->name, STUB_MARK "Z"))
-		return without_mark(caller->name);
+		return kernel_symbol_of_stub(caller->name);
 	return by_only_handle(file, caller->code);
 }

@@ -7,6 +7,9 @@
 
 #include "binary/function_names.h"
 
+/* symbol is that of a stub, or of a static variable in one. */
+char *kernel_symbol_of_stub(const char *symbol);
+
 /* The runtime knows a kernel by the address of a function on the host. */
 char *kernel_symbol_of_function(struct function_names *names, uint64_t offset);
 

@@ -216,10 +216,12 @@ static void count_launches(void *context, const struct launch_text *text, uint32
 }
 
 /* Each stands for launches that cannot be told. */
-static void count_unknown(struct hit *hit, const char *kind, uint64_t handle)
+static void count_unknown(struct hit *hit, const char *kind, uint64_t handle, const char *meaning)
 {
 	g_autofree char *name = g_strdup_printf("%s@0x%" PRIx64, kind, handle);
 
+	recording_note_of(hit->recording, hit->event->process, "%s@<handle> counts %s.", kind,
+			  meaning);
 	count_launches(hit, &(struct launch_text){ .name = name }, 1);
 }
 
@@ -231,7 +233,9 @@ static void execute_lists(struct probe_stream *watched, struct hit *hit,
 
 		hit->device = watched ? handles_name(watched->handles, list) : NULL;
 		if (!watched || !probe_lists_execute(watched->lists, list, count_launches, hit))
-			count_unknown(hit, "commands", list);
+			count_unknown(hit, "commands", list,
+				      "the executions of a command list that may hold more kernels "
+				      "than the probes saw appended");
 	}
 }
 
@@ -272,7 +276,9 @@ void probe_stream_add_launch(struct probe_stream *stream, struct recording *reco
 	if (launch->action == PROBE_EXECUTE)
 		execute_lists(is_watched ? stream : NULL, &hit, launch);
 	else if (launch->action == PROBE_CUDA_GRAPH)
-		count_unknown(&hit, "graph", launch->kernel);
+		count_unknown(&hit, "graph", launch->kernel,
+			      "a CUDA graph's launches. Its kernels are unseen, and one that is "
+			      "captured counts as a single launch");
 	else
 		add_kernel(stream, is_watched ? stream : NULL, &hit, launch);
 }

@@ -17,12 +17,19 @@ CUDA_STAND_IN = $(WORKLOAD_CC) -Wno-unused-parameter $(CUDA_INCLUDES) -shared -f
 CUDA_LINK = g++ -pthread -o $@ $^ -Wl,-rpath,'$$ORIGIN'
 
 ifneq ($(CUDA_HEADERS),)
-workloads: $(addprefix $(CUDA)/,libcupti.so.13 steps steps.so steps-unoptimised steps-static \
-	steps-shared declarations)
+workloads: $(addprefix $(CUDA)/,libcupti.so.13 steps steps.so steps-static declarations)
+check-full: cuda-variants
+bench: $(CUDA)/libcupti.so.13 $(CUDA)/steps
 endif
 ifneq ($(NVML_HEADER),)
 workloads: $(CUDA)/libnvidia-ml.so.1
 endif
+
+# Only the full tests run these. Up to CUDA 12, nvcc's stubs launch by their own address.
+NVCC_12 := $(wildcard $(BUILD)/cuda-12/bin/nvcc)
+.PHONY: cuda-variants
+cuda-variants: $(addprefix $(CUDA)/,steps-unoptimised steps-inlined steps-shared steps-stripped ptxas \
+	$(if $(NVCC_12),steps-12))
 
 $(CUDA):
 	mkdir -p $@
@@ -59,6 +66,9 @@ $(CUDA)/%.o: $(CUDA)/%.ii
 $(CUDA)/%-unoptimised.o: $(CUDA)/%.ii
 	g++ -w -c -o $@ $<
 
+$(CUDA)/%-inlined.o: $(CUDA)/%.ii
+	g++ -O3 -finline-limit=100000 --param large-stack-frame=100000 -w -c -o $@ $<
+
 # NAME runs on the stand-ins. NAME-static and NAME-shared have the real runtime, which finds no GPU.
 $(CUDA)/%: $(CUDA)/%.o $(CUDA)/libcudart-stand-in.so $(CUDA)/libcuda.so.1
 	$(CUDA_LINK)
@@ -71,6 +81,18 @@ $(CUDA)/%-static: $(CUDA)/%.o $(CUDA)/libcuda.so.1
 
 $(CUDA)/%-shared: $(CUDA)/%.o $(CUDA)/libcuda.so.1
 	$(CUDA_LINK) $(CUDA_ROOT)/lib/libcudart.so.13 -Wl,-rpath,$(CUDA_ROOT)/lib
+
+# As a vendor ships a program or a library: nothing in it can be probed.
+$(CUDA)/steps-stripped: $(CUDA)/steps.o tests/workloads/cuda/runtime.c $(CUDA)/libcuda.so.1
+	$(WORKLOAD_CC) -Wno-unused-parameter $(CUDA_INCLUDES) -s -o $@ $^ -Wl,-rpath,'$$ORIGIN' \
+		-lstdc++ -ldl
+
+$(CUDA)/steps-12: tests/workloads/cuda/steps.cu $(CUDA)/libcuda.so.1
+	$(NVCC_12) -allow-unsupported-compiler -O2 -Xcompiler -fno-optimize-sibling-calls -o $@ $< \
+		-Xlinker $(CUDA)/libcuda.so.1,-rpath,$(abspath $(CUDA))
+
+$(CUDA)/ptxas: | $(CUDA)
+	ln -sf $(abspath $(dir $(NVCC)))/ptxas $@
 
 CUDA_TIDY := $(addprefix lint-tidy/,$(wildcard tests/workloads/cuda/*.c))
 $(CUDA_TIDY): TIDY_FLAGS += $(CUDA_INCLUDES)

@@ -8,6 +8,7 @@
  *   taken         has another subscriber
  *   odd-kind      its records are of a kind that nobody asked for
  *   odd-layout    its kernels' records have their fields elsewhere
+ *   silent        tells of no call, as of the launches that NVIDIA's libraries make internally
  *   dropping      has no room for every second record
  *   hoarding      gives no buffer back but for a forced flush
  */
@@ -189,7 +190,7 @@ static void on_work(const struct work *work)
 
 static void on_call(CUpti_CallbackId id, CUpti_CallbackData *data)
 {
-	if (is_call_enabled[id])
+	if (is_call_enabled[id] && !is_odd("silent"))
 		subscriber_callback(subscriber_data, CUPTI_CB_DOMAIN_DRIVER_API, id, data);
 }
 

@@ -91,6 +91,7 @@ def test_the_drivers_kernels_are_named_only_while_that_is_sure_and_graphs_are_co
     }
 
 
+@pytest.mark.full
 def test_a_stripped_program_has_its_counts_and_no_wrong_name(work, out):
     for name in "libcuda.so.1", "libcudart-stand-in.so":
         shutil.copy(CUDA / name, work)
@@ -135,16 +136,14 @@ def test_a_runtime_that_python_loads_after_the_attach_is_probed(out):
 def test_on_other_kernels_a_launch_counts_once(guest, out):
     guest.run(
         f"""{attaching.SHELL_FUNCTIONS}
-        mkfifo orders
-        {STEPS} - <orders >answers &
+        {{ await test -e go; echo add=20 function=jitted launch=3; }} | {STEPS} - >answers &
         job=$!
-        exec 3>orders
         await test -s answers
-        attach -o out --pid $job 3>&-
+        attach -o out --pid $job
         $WORKLOADS/opencl-breakpoints $job {IN_DRIVER_AND_PROGRAM + IN_STAND_IN_RUNTIME}
-        echo add=20 function=jitted launch=3 >&3
-        exec 3>&-
-        wait $job $recorder
+        touch go
+        wait $job
+        wait $recorder
         """
     )
     assert calls(Recording(out), "global_items") == {

@@ -110,6 +110,7 @@ def test_copies_graphs_threads_and_the_drivers_own_launches(out):
 
 
 @root
+@pytest.mark.full
 def test_a_wait_lasts_until_the_device_is_done_and_a_launch_waits_in_its_stream(out):
     recording = record(out, STEPS, "long=200", "add=1", "wait", "copies")
     waits = dict(
@@ -164,7 +165,7 @@ def test_a_runtime_that_python_loads_late_is_seen_while_it_still_runs(out):
     ("oddity", "said", "lost"),
     [
         ("version=140000", UNSEEN + "version 140000 of CUPTI is not known", 0),
-        ("taken", UNSEEN + "another tool has CUPTI", 0),
+        pytest.param("taken", UNSEEN + "another tool has CUPTI", 0, marks=pytest.mark.full),
         ("odd-layout", "a record of CUPTI's was not understood", 10),
         pytest.param("odd-kind", "was not understood (kind", 10, marks=pytest.mark.full),
         pytest.param("version=17", "version 17 of CUPTI is not known", 0, marks=pytest.mark.full),
@@ -185,6 +186,7 @@ def without_stand_in_cupti(work):
 
 
 @root
+@pytest.mark.full
 def test_cupti_is_looked_for_in_the_toolkit_and_missed_with_a_cure(work):
     steps = without_stand_in_cupti(work)
     hide_system = ["unshare", "--mount", "sh", "-c"]
@@ -200,6 +202,7 @@ def test_cupti_is_looked_for_in_the_toolkit_and_missed_with_a_cure(work):
 
 
 @root
+@pytest.mark.full
 def test_the_real_cupti_loads_and_its_refusal_of_this_driver_is_told(work, out):
     if not Path("/usr/local/cuda/lib64/libcupti.so.13").exists():
         pytest.skip("needs a CUDA 13 toolkit in /usr/local/cuda")
@@ -208,6 +211,7 @@ def test_the_real_cupti_loads_and_its_refusal_of_this_driver_is_told(work, out):
 
 
 @root
+@pytest.mark.full
 def test_launches_whose_records_never_come_are_counted_as_lost(work):
     hoarding = {"CUPTI_STAND_IN": "hoarding"}
     killed = record("killed", STEPS, "capture", "add=7", "die", env=hoarding, status=-9)
@@ -220,6 +224,7 @@ def test_launches_whose_records_never_come_are_counted_as_lost(work):
 
 
 @root
+@pytest.mark.full
 def test_another_tools_injection_is_left_in_place(out):
     theirs = {"CUDA_INJECTION64_PATH": "/their/tool.so"}
     script = 'echo "$CUDA_INJECTION64_PATH"; exec "$0" add=1'
@@ -229,6 +234,15 @@ def test_another_tools_injection_is_left_in_place(out):
 
 
 @root
+@pytest.mark.full
+def test_kernels_that_kernels_launch_are_left_out_with_a_note(out):
+    recording = record(out, STEPS, "add=6", "wait", env={"CUPTI_STAND_IN": "nested"})
+    assert kernels(recording, "kernel", "calls", "total_ns") == [("vector_add", 6, 12000)]
+    assert "Kernels that other kernels launched have no rows" in summary(recording)
+
+
+@root
+@pytest.mark.full
 def test_work_whose_call_was_not_announced_has_its_time_and_no_stack(out):
     recording = record(out, STEPS, "add=6", "wait", env={"CUPTI_STAND_IN": "silent"})
     assert kernels(recording, "kernel", "calls", "total_ns", "queued_ns") == [

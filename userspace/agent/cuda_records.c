@@ -144,6 +144,15 @@ static bool report_transfer(const struct cupti_transfer *transfer, uint32_t corr
 	return true;
 }
 
+/* No call of the host's stands for them, and they run while their parents do. */
+static void note_child_kernels(void)
+{
+	static atomic_flag was_noted = ATOMIC_FLAG_INIT;
+
+	if (!atomic_flag_test_and_set(&was_noted))
+		cuda_note("Kernels that other kernels launched have no rows.");
+}
+
 /* False if it is not understood. room is what is left of its buffer. */
 static bool report_record(const void *record, size_t room, uint64_t clock_lead_ns)
 {
@@ -160,6 +169,9 @@ static bool report_record(const void *record, size_t room, uint64_t clock_lead_n
 	case CUPTI_PEER_COPY:
 		return room >= sizeof(*peer_copy) &&
 		       report_transfer(transfer, peer_copy->correlation, clock_lead_ns);
+	case CUPTI_CHILD_KERNEL:
+		note_child_kernels();
+		return true;
 	default:
 		return false;
 	}

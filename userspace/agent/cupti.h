@@ -31,6 +31,7 @@ enum cupti_record_kind {
 	CUPTI_COPY = 1,
 	CUPTI_FILL = 2,
 	CUPTI_KERNEL = 10,
+	CUPTI_CHILD_KERNEL = 18, /* comes unasked, with CUPTI_KERNEL */
 	CUPTI_PEER_COPY = 22,
 };
 

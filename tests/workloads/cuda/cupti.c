@@ -9,6 +9,7 @@
  *   odd-kind      its records are of a kind that nobody asked for
  *   odd-layout    its kernels' records have their fields elsewhere
  *   silent        tells of no call, as of the launches that NVIDIA's libraries make internally
+ *   nested        every kernel launches another
  *   dropping      has no room for every second record
  *   hoarding      gives no buffer back but for a forced flush
  */
@@ -179,6 +180,8 @@ static void on_work(const struct work *work)
 		memmove(bytes + 4 + ODD_SHIFT_BYTES, bytes + 4,
 			sizeof(record.kernel) - 4 - ODD_SHIFT_BYTES);
 	pthread_mutex_lock(&lock);
+	if (is_odd("nested"))
+		append(&(union record){ .kernel.kind = CUPTI_ACTIVITY_KIND_CDP_KERNEL }, 0);
 	if (record_count++ % 2 && is_odd("dropping"))
 		dropped_count++;
 	else

@@ -54,6 +54,12 @@ KNOWN = {
         ("overwritten", "64", "64", 1, 1, None),
         ("overwriting", "64", "64", 1, 0, 130 * US),
     ],
+    "counters": [
+        ("pooled_counter", "64", "64", 10, 0, 150 * US),
+        ("lone_counter", "64", "64", 10, 0, 150 * US),
+        ("timed_counter", "64", "64", 10, 9, 150 * US),
+        ("listed_counter", "64", "64", 3, 0, 160 * US),
+    ],
     "transfers": [],
     "threads": [("threaded", "32", "32", 2000, 0, 10 * US)],
     "leave": [("unawaited", "1", "1", 1, 0, 10 * US), ("unfinished", "1", "1", 1, 1, None)],
@@ -94,7 +100,7 @@ def test_every_launch_is_counted_named_sized_and_timed(everything):
 
 def test_the_program_reads_its_own_events_as_ever(everything):
     bare = harness.run(STEPS, *KNOWN, env=STAND_IN)
-    assert everything.result.stdout == bare.stdout == f"ticks {10 * 1344}\n"
+    assert everything.result.stdout == bare.stdout == f"ticks {10 * 1344}\nticks 2880\n"
     assert "stand-in" not in everything.result.stderr.replace("Stand-in", "")
 
 
@@ -154,8 +160,8 @@ def test_the_host_waits_in_the_calls_that_block(everything):
         ("zeCommandQueueSynchronize", SECOND, 26),
         ("zeCommandQueueSynchronize", FIRST, 5),
         ("zeFenceHostSynchronize", SECOND, 5),
-        ("zeEventHostSynchronize", FIRST, 30),
-        ("zeEventHostSynchronize", "", 10),
+        ("zeEventHostSynchronize", FIRST, 33),
+        ("zeEventHostSynchronize", "", 13),
         ("zeCommandListAppendLaunchCooperativeKernel", FIRST, 1),
         ("zeCommandListAppendLaunchKernelIndirect", FIRST, 1),
     }
@@ -258,8 +264,11 @@ def test_each_rank_has_its_own_table(out):
 
 
 @pytest.mark.full
-def test_the_agents_memory_is_sound(out):
+def test_the_agents_memory_is_sound(out, work):
+    # The walker asks the kernel whether the stack's last page is mapped, and reads none of it.
+    (work / "known").write_text("{\nstack\nMemcheck:Param\nmsync(start)\nfun:syscall\n}\n")
     checked = ["valgrind", "-q", "--error-exitcode=9", "--undef-value-errors=no"]
+    checked.append(f"--suppressions={work}/known")
     steps = [step for step in KNOWN if step != "threads"]
     recording = record(out, *checked, STEPS, *steps)
     assert {row[:4] for row in kernels(recording)} == {row[:4] for row in known(*steps)}
@@ -273,8 +282,13 @@ def new_loader():
 
 @pytest.mark.full
 def test_under_a_new_loader(out, new_loader):
-    recording = record(out, STEPS, "list_wait", *KNOWN, env=new_loader)
-    assert kernels(recording) == known(*KNOWN) | {("synchronised", "1", "1", 1, 0, 20 * MS)}
+    recording = record(out, STEPS, "newer_calls", *KNOWN, env=new_loader)
+    assert kernels(recording) == known(*KNOWN) | {
+        ("core_counter", "64", "64", 10, 0, 150 * US),
+        ("appended", "256", "64", 6, 0, 170 * US),
+        ("Rounded", "1056", "32", 1, 0, 5 * MS),
+    }
+    assert [row["range_items"] for row in recording.table("kernels") if row["range_items"]] == ["1031"]
 
 
 @pytest.mark.full

@@ -93,6 +93,9 @@ TEST(objects_are_made_with_arguments_in_these_places)
 {
 	PLACE(L0_DEVICES_COUNT, device_get, ppCount);
 	PLACE(L0_DEVICES_OUT, device_get, pphDevices);
+	PLACE(L0_EXTENSION_NAME, driver_get_extension_function_address, pname);
+	PLACE(L0_EXTENSION_OUT, driver_get_extension_function_address, pppFunctionAddress);
+	PLACE(L0_CREATE_DESCRIPTION, command_list_create, pdesc);
 	PLACE(L0_CREATE_DEVICE, command_queue_create, phDevice);
 	PLACE(L0_CREATE_DESCRIPTION, command_queue_create, pdesc);
 	PLACE(L0_CREATE_OUT, command_queue_create, pphCommandQueue);
@@ -146,6 +149,16 @@ TEST(work_is_submitted_with_arguments_in_these_places)
 	APPENDED(L0_APPENDED_EVENT, barrier, phSignalEvent);
 	APPENDED(L0_APPENDED_EVENT, signal_event, phEvent);
 	APPENDED(L0_APPENDED_EVENT, event_reset, phEvent);
+	APPENDED(L0_RANGES_BARRIER_SIGNAL, memory_ranges_barrier, phSignalEvent);
+	APPENDED(L0_WRITE_TIME_SIGNAL, write_global_timestamp, phSignalEvent);
+	APPENDED(L0_QUERY_TIMES_SIGNAL, query_kernel_timestamps, phSignalEvent);
+	APPENDED(L0_MANY_LAUNCHES_SIGNAL, launch_multiple_kernels_indirect, phSignalEvent);
+	APPENDED(L0_IMAGE_COPY_SIGNAL, image_copy, phSignalEvent);
+	APPENDED(L0_IMAGE_REGION_COPY_SIGNAL, image_copy_region, phSignalEvent);
+	APPENDED(L0_IMAGE_MEMORY_COPY_SIGNAL, image_copy_to_memory, phSignalEvent);
+	APPENDED(L0_IMAGE_MEMORY_COPY_SIGNAL, image_copy_from_memory, phSignalEvent);
+	APPENDED(L0_IMAGE_PITCHED_COPY_SIGNAL, image_copy_to_memory_ext, phSignalEvent);
+	APPENDED(L0_IMAGE_PITCHED_COPY_SIGNAL, image_copy_from_memory_ext, phSignalEvent);
 	PLACE(L0_EXECUTE_COUNT, command_queue_execute_command_lists, pnumCommandLists);
 	PLACE(L0_EXECUTE_LISTS, command_queue_execute_command_lists, pphCommandLists);
 	PLACE(L0_EXECUTE_FENCE, command_queue_execute_command_lists, phFence);
@@ -159,6 +172,8 @@ TEST(newer_calls_have_their_arguments_in_these_places)
 {
 #ifdef ZE_IMMEDIATE_COMMAND_LIST_APPEND_EXP_NAME
 	SAME(L0_POOL_MAPPED_TIMESTAMPS, ZE_EVENT_POOL_FLAG_KERNEL_MAPPED_TIMESTAMP);
+	SAME(L0_COUNTER_POOL_DESCRIPTION, ZE_STRUCTURE_TYPE_COUNTER_BASED_EVENT_POOL_EXP_DESC);
+	SAME(L0_MUTABLE_LIST_DESCRIPTION, ZE_STRUCTURE_TYPE_MUTABLE_COMMAND_LIST_EXP_DESC);
 	PLACE(L0_WAIT_TIMEOUT, command_list_host_synchronize, ptimeout);
 	PLACE(L0_POOL_FLAGS_OUT, event_pool_get_flags, ppFlags);
 	PLACE(L0_EXECUTE_LISTS, command_list_immediate_append_command_lists_exp, pphCommandLists);
@@ -170,6 +185,16 @@ TEST(newer_calls_have_their_arguments_in_these_places)
 #endif
 #ifdef ZE_RECORD_REPLAY_GRAPH_EXT_NAME
 	SAME(sizeof(void *), offsetof(ze_global_dditable_t, pfnInitDrivers));
+	SAME(L0_COUNTER_HOST_VISIBLE, ZE_EVENT_COUNTER_BASED_FLAG_HOST_VISIBLE);
+	SAME(L0_COUNTER_ANY_TIMESTAMPS, ZE_EVENT_COUNTER_BASED_FLAG_DEVICE_TIMESTAMP |
+						ZE_EVENT_COUNTER_BASED_FLAG_HOST_TIMESTAMP);
+	FIELD(l0_counter_description, flags, ze_event_counter_based_desc_t, flags);
+	PLACE(L0_COUNTER_CREATE_DESCRIPTION, event_counter_based_create, pdesc);
+	PLACE(L0_COUNTER_CREATE_OUT, event_counter_based_create, pphEvent);
+	APPENDED(L0_SEMAPHORE_SIGNAL, signal_external_semaphore_ext, phSignalEvent);
+	APPENDED(L0_SEMAPHORE_SIGNAL, wait_external_semaphore_ext, phSignalEvent);
+	APPENDED(L0_HOST_FUNCTION_SIGNAL, host_function, phSignalEvent);
+	APPENDED(L0_GRAPH_SIGNAL, graph_ext, phSignalEvent);
 	APPENDED(L0_LAUNCH_SIGNAL + 1, launch_kernel_with_parameters, phSignalEvent);
 	APPENDED(L0_LAUNCH_GROUPS, launch_kernel_with_arguments, pgroupCounts);
 	APPENDED(L0_LAUNCH_GROUP_SIZE, launch_kernel_with_arguments, pgroupSizes);

@@ -4,8 +4,7 @@
 #define TYPE_NAME "_ZTS"
 /* Far more than any factor that a range is rounded to. */
 #define ROUNDING_MAX 4096
-/* A range too large for the device is cut to one of at least this, whose items take several turns.
- */
+/* A range too large for the device is cut to at least this, and its items take several turns. */
 #define CUT_RANGE_MIN (UINT64_C(1) << 20)
 
 static __thread struct {
@@ -69,8 +68,7 @@ static bool explains(const struct agent_shape *shape, uint32_t dimensions)
 	return true;
 }
 
-/* The argument may go on with what the kernel captured, so its size need not tell the dimensions.
- */
+/* The argument may go on with what the kernel captured, so its size does not tell the count. */
 static void take_from_argument(struct agent_shape *shape, uint32_t most)
 {
 	uint32_t found = 0;

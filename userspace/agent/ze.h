@@ -33,6 +33,7 @@ struct l0_call {
 	struct l0_signal *signal; /* that an appended command will signal, if it has timestamps */
 	struct l0_run *runs;	  /* that it is submitting */
 	bool has_lent_timer;
+	l0_handle counter; /* that the timer stands in for, and that the epilogue must signal */
 	const struct l0_pool_description *own_pool;
 	struct l0_pool_description pool;
 };
@@ -115,6 +116,7 @@ struct l0_signal {
 		L0_READ,  /* all that was has ended, and the last one left `stamps` */
 		L0_UNSURE,
 	} state;
+	bool is_counter; /* and so follows the last command that it was given to */
 	struct l0_timestamps stamps;
 	struct l0_run *run;		/* that is waiting for it */
 	const struct l0_device *device; /* that was last told to signal it */
@@ -130,6 +132,7 @@ struct l0_signal {
 
 /* NULL unless the program made it from a pool that has timestamps. */
 struct l0_signal *l0_signal_of(l0_handle event);
+void l0_signal_add(l0_handle event, bool is_counter);
 
 /* A clear one, or NULL. It lasts until it is given back or its context is destroyed. */
 struct l0_signal *l0_timer_take(l0_handle context);
@@ -138,6 +141,18 @@ void l0_timer_give_back(struct l0_signal *timer);
 /* Memory to which the device can copy another event's timestamps; or NULL. */
 struct l0_timestamps *l0_timer_room(const struct l0_signal *timer);
 void l0_timers_destroy(l0_handle context);
+
+/* ze_counters.c */
+
+/* A counter-based event that has no timestamps. */
+struct l0_counter {
+	uint64_t handle;
+	const struct l0_device *device; /* that was last told to signal it, or NULL */
+};
+
+struct l0_counter *l0_counter_of(l0_handle event);
+void l0_counter_add(l0_handle event);
+void l0_counter_remove(l0_handle event);
 
 /* ze_queues.c */
 
@@ -212,6 +227,8 @@ struct l0_signal *l0_append_copy(l0_handle context, l0_handle list, const struct
 /* The prologue and the epilogue of a call that appends work. operation needs no place. */
 void l0_append_begin(struct l0_call *call, enum l0_place signal);
 void l0_append_end(struct l0_call *call, enum l0_place signal, struct operation operation);
+/* The prologue of a call that appends anything else that may signal an event. */
+void l0_append_untimed(struct l0_call *call, enum l0_place place);
 /* Of a list of either kind, or NULL. */
 l0_handle l0_context_of_list(l0_handle list);
 void l0_lists_remove(l0_handle context);

@@ -6,6 +6,7 @@
  */
 #pragma once
 
+#include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
 
@@ -25,12 +26,17 @@ enum l0_structure {
 	L0_MEMORY_PROPERTIES = 0x17,
 	L0_PCI_PROPERTIES = 0x10008,
 	L0_DEVICE_PROPERTIES_1_2 = 0x20006,
+	L0_COUNTER_POOL_DESCRIPTION = 0x20014,
+	L0_MUTABLE_LIST_DESCRIPTION = 0x20016,
 };
 
 #define L0_POOL_HOST_VISIBLE 1U
 #define L0_POOL_IPC 2U
 #define L0_POOL_TIMESTAMPS 4U
 #define L0_POOL_MAPPED_TIMESTAMPS 8U
+#define L0_COUNTER_HOST_VISIBLE 4U
+#define L0_COUNTER_ANY_TIMESTAMPS 0x30U
+#define L0_COUNTER_MAKER "zexCounterBasedEventCreate2"
 #define L0_SCOPE_HOST 4U
 #define L0_MODE_SYNCHRONOUS 1
 #define L0_MEMORY_DEVICE 2
@@ -43,6 +49,14 @@ struct l0_head {
 	uint32_t type;
 	const void *next;
 };
+
+static inline bool l0_has_extension(const struct l0_head *head, enum l0_structure type)
+{
+	while ((head = head->next))
+		if (head->type == type)
+			return true;
+	return false;
+}
 
 struct l0_tracer_description {
 	struct l0_head head;
@@ -95,6 +109,12 @@ struct l0_event_description {
 	uint32_t index, signal_scope, wait_scope;
 };
 
+/* The start of it. */
+struct l0_counter_description {
+	struct l0_head head;
+	uint32_t flags;
+};
+
 struct l0_kernel_description {
 	struct l0_head head;
 	uint32_t flags;
@@ -137,6 +157,7 @@ struct l0_timestamps {
 	F(CommandListClose, l0_handle)                                                           \
 	F(CommandListDestroy, l0_handle)                                                         \
 	F(CommandListAppendBarrier, l0_handle, l0_handle, uint32_t, l0_handle *)                 \
+	F(CommandListAppendSignalEvent, l0_handle, l0_handle)                                    \
 	F(CommandListAppendQueryKernelTimestamps, l0_handle, uint32_t, l0_handle *, void *,      \
 	  const size_t *, l0_handle, uint32_t, l0_handle *)                                      \
 	F(CommandQueueExecuteCommandLists, l0_handle, uint32_t, l0_handle *, l0_handle)          \
@@ -152,6 +173,8 @@ enum l0_place {
 
 	L0_DEVICES_COUNT = 1,
 	L0_DEVICES_OUT = 2,
+	L0_EXTENSION_NAME = 1,
+	L0_EXTENSION_OUT = 2,
 
 	/* Making a queue, or a list of either kind. */
 	L0_CREATE_DEVICE = 1,
@@ -192,6 +215,14 @@ enum l0_place {
 
 	/* Of a barrier, and of appending a signal or a reset. */
 	L0_APPENDED_EVENT = 1,
+	L0_RANGES_BARRIER_SIGNAL = 4,
+	L0_WRITE_TIME_SIGNAL = 2,
+	L0_QUERY_TIMES_SIGNAL = 5,
+	L0_MANY_LAUNCHES_SIGNAL = 5,
+	L0_IMAGE_COPY_SIGNAL = 3,
+	L0_IMAGE_REGION_COPY_SIGNAL = 5,
+	L0_IMAGE_MEMORY_COPY_SIGNAL = 4,
+	L0_IMAGE_PITCHED_COPY_SIGNAL = 6,
 
 	L0_EXECUTE_COUNT = 1,
 	L0_EXECUTE_LISTS = 2,
@@ -208,4 +239,9 @@ enum l0_place {
 	/* Calls that Debian 12's headers lack. ...WithParameters has one more before its event. */
 	L0_LAUNCH_WITH_ARGUMENTS_SIGNAL = 6,
 	L0_APPEND_LISTS_SIGNAL = 3,
+	L0_SEMAPHORE_SIGNAL = 4,
+	L0_HOST_FUNCTION_SIGNAL = 4,
+	L0_GRAPH_SIGNAL = 3,
+	L0_COUNTER_CREATE_DESCRIPTION = 2,
+	L0_COUNTER_CREATE_OUT = 3,
 };

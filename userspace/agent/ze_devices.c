@@ -71,8 +71,7 @@ struct l0_device *l0_device_of(l0_handle handle)
 
 	if (device && !device->tick_ns)
 		L0_NOTE("a device's work is counted but not timed, since its driver gives no "
-			"usable "
-			"timerResolution or kernelTimestampValidBits.");
+			"usable timerResolution or kernelTimestampValidBits.");
 	return device;
 }
 

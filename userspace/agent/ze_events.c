@@ -12,14 +12,29 @@
 struct pool {
 	uint64_t handle;
 	uint32_t added_flags;
+	bool has_timestamps, has_counters;
 };
 
-/* Only those that have timestamps. */
+/* Only the events that have timestamps. */
 static struct index pools, events;
 
 struct l0_signal *l0_signal_of(l0_handle event)
 {
 	return index_find(&events, (uintptr_t)event);
+}
+
+void l0_signal_add(l0_handle event, bool is_counter)
+{
+	struct l0_signal *signal =
+		l0_signal_of(event) ?: index_add(&events, (uintptr_t)event, sizeof(*signal));
+
+	if (signal)
+		signal->is_counter = is_counter;
+}
+
+static bool has_counters(const struct l0_pool_description *description)
+{
+	return l0_has_extension(&description->head, L0_COUNTER_POOL_DESCRIPTION);
 }
 
 static void forget_pool(l0_handle handle)
@@ -36,7 +51,9 @@ static void add_timestamps(struct l0_call *call)
 	const struct l0_pool_description **description =
 		call->arguments[L0_POOL_CREATE_DESCRIPTION];
 
-	if (!*description || (*description)->flags & L0_POOL_IPC)
+	if (!*description || (*description)->flags & L0_POOL_IPC ||
+	    (has_counters(*description) &&
+	     !((*description)->flags & (L0_POOL_TIMESTAMPS | L0_POOL_MAPPED_TIMESTAMPS))))
 		return;
 	call->own_pool = *description;
 	call->pool = **description;
@@ -55,11 +72,14 @@ static void note_pool(struct l0_call *call)
 
 	forget_pool(handle);
 
-	struct pool *pool =
-		call->own_pool ? index_add(&pools, (uintptr_t)handle, sizeof(*pool)) : NULL;
+	struct pool *pool = index_add(&pools, (uintptr_t)handle, sizeof(*pool));
 
-	if (pool)
-		pool->added_flags = call->pool.flags & ~call->own_pool->flags;
+	if (!pool)
+		return;
+	pool->has_counters =
+		has_counters(L0_ARGUMENT(call, const void *, L0_POOL_CREATE_DESCRIPTION));
+	pool->has_timestamps = call->own_pool;
+	pool->added_flags = call->own_pool ? call->pool.flags & ~call->own_pool->flags : 0;
 }
 
 static void hide_added_flags(struct l0_call *call)
@@ -99,6 +119,7 @@ static void destroy_event(struct l0_call *call)
 
 	if (signal)
 		index_remove(&events, signal);
+	l0_counter_remove(L0_HANDLE(call, L0_OBJECT));
 }
 
 static void note_event(struct l0_call *call)
@@ -107,9 +128,12 @@ static void note_event(struct l0_call *call)
 		return;
 
 	l0_handle event = L0_MADE(call, L0_EVENT_CREATE_OUT);
+	const struct pool *pool = index_find(&pools, (uintptr_t)L0_HANDLE(call, L0_OBJECT));
 
-	if (index_find(&pools, (uintptr_t)L0_HANDLE(call, L0_OBJECT)) && !l0_signal_of(event))
-		index_add(&events, (uintptr_t)event, sizeof(struct l0_signal));
+	if (pool && pool->has_timestamps)
+		l0_signal_add(event, pool->has_counters);
+	else if (pool && pool->has_counters)
+		l0_counter_add(event);
 }
 
 L0_TRACE(EventPoolCreate, add_timestamps, note_pool);

@@ -89,10 +89,9 @@ static void end_launch(struct l0_call *call, enum l0_place signal, const struct 
 {
 	l0_handle handle = L0_HANDLE(call, L0_LAUNCH_KERNEL);
 	const struct kernel *kernel = kernel_of(handle);
+	const struct l0_triple *own_group = kernel ? &kernel->group : NULL;
 	struct operation launch = { .name = kernel ? kernel->name : L0_UNKNOWN,
-				    .shape = shape_of(groups, group
-								      ?: kernel ? &kernel->group
-										: NULL) };
+				    .shape = shape_of(groups, group ? group : own_group) };
 
 	sycl_find_range(handle, launch.name, &launch.shape, SYCL_ONES_LEFT_OUT);
 	l0_append_end(call, signal, launch);
@@ -146,12 +145,6 @@ static void end_launch_with_arguments(struct l0_call *call)
 	end_launch(call, L0_LAUNCH_WITH_ARGUMENTS_SIGNAL, groups, group);
 }
 
-static void note_unseen_launches(struct l0_call *call __attribute__((unused)))
-{
-	L0_NOTE("the kernels of zeCommandListAppendLaunchMultipleKernelsIndirect are unseen, since "
-		"the device chooses which of them run.");
-}
-
 L0_TRACE(KernelCreate, NULL, note_kernel);
 L0_TRACE(KernelDestroy, destroy_kernel, NULL);
 L0_TRACE(KernelSetGroupSize, NULL, note_group_size);
@@ -163,4 +156,3 @@ L0_TRACE(CommandListAppendLaunchKernelWithParameters, begin_launch_with_paramete
 	 end_launch_with_parameters);
 L0_TRACE(CommandListAppendLaunchKernelWithArguments, begin_launch_with_arguments,
 	 end_launch_with_arguments);
-L0_TRACE(CommandListAppendLaunchMultipleKernelsIndirect, NULL, note_unseen_launches);

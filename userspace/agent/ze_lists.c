@@ -20,6 +20,7 @@ struct l0_command {
 struct list {
 	uint64_t handle;
 	l0_handle context;
+	bool is_mutable;
 	uint64_t edition; /* no other list, and no earlier content of this one, has it */
 	STAILQ_HEAD(, l0_command) commands;
 	LIST_ENTRY(list) links;
@@ -96,6 +97,8 @@ static void note_list(struct l0_call *call)
 	if (!list)
 		return;
 	list->context = L0_HANDLE(call, L0_OBJECT);
+	list->is_mutable = l0_has_extension(L0_ARGUMENT(call, const void *, L0_CREATE_DESCRIPTION),
+					    L0_MUTABLE_LIST_DESCRIPTION);
 	list->edition = ++last_edition;
 	STAILQ_INIT(&list->commands);
 	LIST_INSERT_HEAD(&all_lists, list, links);
@@ -150,6 +153,16 @@ static bool keep_command(struct list *list, struct operation operation, l0_handl
 	return true;
 }
 
+/* In a mutable list, the program may give the command another event later on. */
+static bool needs_timer(l0_handle event, const struct l0_queue *queue, const struct list *list)
+{
+	struct l0_counter *counter = event ? l0_counter_of(event) : NULL;
+
+	if (counter)
+		counter->device = queue ? queue->device : NULL;
+	return !event || (counter && (queue || !list->is_mutable));
+}
+
 void l0_append_begin(struct l0_call *call, enum l0_place signal)
 {
 	l0_handle *event = call->arguments[signal];
@@ -160,14 +173,17 @@ void l0_append_begin(struct l0_call *call, enum l0_place signal)
 		return;
 	if (queue)
 		l0_queue_poll(queue, call->began_ns);
-	call->signal = *event ? l0_signal_of(*event)
-			      : l0_timer_take(queue ? queue->context : list->context);
-	if (*event && !call->signal)
-		L0_NOTE("commands that signal an event for other processes, or a counter-based one "
-			"with no pool, are counted but not timed.");
-	call->has_lent_timer = !*event && call->signal;
-	if (call->has_lent_timer)
+	if (needs_timer(*event, queue, list)) {
+		call->signal = l0_timer_take(queue ? queue->context : list->context);
+		call->has_lent_timer = call->signal;
+	} else if (!(call->signal = l0_signal_of(*event))) {
+		L0_NOTE("commands that signal an event for other processes, or of a kind that is "
+			"not known, are counted but not timed.");
+	}
+	if (call->has_lent_timer) {
+		call->counter = *event;
 		*event = (l0_handle)call->signal->handle;
+	}
 	if (queue && (call->runs = l0_run_new(queue, call->signal)))
 		call->runs->owns_timer = call->has_lent_timer;
 }
@@ -177,7 +193,9 @@ void l0_append_end(struct l0_call *call, enum l0_place signal, struct operation 
 	struct l0_signal *timer = call->has_lent_timer ? call->signal : NULL;
 
 	if (timer)
-		L0_HANDLE(call, signal) = NULL;
+		L0_HANDLE(call, signal) = call->counter;
+	if (call->counter && !call->result)
+		l0.CommandListAppendSignalEvent(L0_HANDLE(call, L0_OBJECT), call->counter);
 	if (call->runs) {
 		struct l0_queue *queue = call->runs->queue;
 
@@ -189,12 +207,12 @@ void l0_append_end(struct l0_call *call, enum l0_place signal, struct operation 
 	struct list *list = list_of(L0_HANDLE(call, L0_OBJECT));
 
 	if (list && !call->result)
-		keep_command(list, operation, L0_HANDLE(call, signal), timer);
+		keep_command(list, operation, timer ? NULL : L0_HANDLE(call, signal), timer);
 	else if (list && timer)
 		l0_timer_give_back(timer);
 }
 
-static void append_signal(struct l0_call *call, enum l0_place place)
+void l0_append_untimed(struct l0_call *call, enum l0_place place)
 {
 	l0_handle event = L0_HANDLE(call, place);
 	struct l0_signal *signal = l0_signal_of(event);
@@ -205,11 +223,6 @@ static void append_signal(struct l0_call *call, enum l0_place place)
 		l0_signal_lose(signal, queue);
 	if (list)
 		keep_command(list, (struct operation){ 0 }, event, NULL);
-}
-
-static void append_bare_signal(struct l0_call *call)
-{
-	append_signal(call, L0_APPENDED_EVENT);
 }
 
 /* The device is going to wipe the event's times, so it is first told to copy them. */
@@ -330,13 +343,13 @@ static void end_execution(struct l0_call *call)
 static void begin_appending_lists(struct l0_call *call)
 {
 	begin_execution(call);
-	append_signal(call, L0_APPEND_LISTS_SIGNAL);
+	l0_append_untimed(call, L0_APPEND_LISTS_SIGNAL);
 }
 
 static void begin_appending_lists_with_parameters(struct l0_call *call)
 {
 	begin_execution(call);
-	append_signal(call, L0_APPEND_LISTS_SIGNAL + 1);
+	l0_append_untimed(call, L0_APPEND_LISTS_SIGNAL + 1);
 }
 
 L0_TRACE(CommandListCreate, NULL, note_list);
@@ -346,8 +359,6 @@ L0_TRACE(CommandListCreateCloneExp, lose_sight_of_list, NULL);
 L0_TRACE(CommandListUpdateMutableCommandsExp, lose_sight_of_list, NULL);
 L0_TRACE(CommandListUpdateMutableCommandKernelsExp, lose_sight_of_list, NULL);
 L0_TRACE(CommandListUpdateMutableCommandSignalEventExp, lose_sight_of_list, NULL);
-L0_TRACE(CommandListAppendBarrier, append_bare_signal, NULL);
-L0_TRACE(CommandListAppendSignalEvent, append_bare_signal, NULL);
 L0_TRACE(CommandListAppendEventReset, append_reset, NULL);
 L0_TRACE(CommandQueueExecuteCommandLists, begin_execution, end_execution);
 L0_TRACE(CommandListImmediateAppendCommandListsExp, begin_appending_lists, end_execution);

@@ -112,16 +112,10 @@ static struct operation fill(const struct l0_call *call)
 	}                                                    \
 	L0_TRACE(function, begin_##function, end_##function)
 
-static void note_unseen_images(struct l0_call *call __attribute__((unused)))
-{
-	L0_NOTE("copies to and from its images are unseen.");
-}
-
 L0_TRACE(MemAllocDevice, NULL, note_device_block);
 L0_TRACE(MemAllocShared, NULL, note_shared_block);
 L0_TRACE(MemFree, free_block, NULL);
 L0_TRACE(MemFreeExt, free_block_by_policy, NULL);
-L0_TRACE(ImageCreate, NULL, note_unseen_images);
 TRANSFER(CommandListAppendMemoryCopy, plain_copy, L0_COPY_SIGNAL);
 TRANSFER(CommandListAppendMemoryCopyWithParameters, plain_copy, L0_COPY_SIGNAL + 1);
 TRANSFER(CommandListAppendMemoryCopyFromContext, foreign_copy, L0_FOREIGN_COPY_SIGNAL);

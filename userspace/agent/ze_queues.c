@@ -51,8 +51,7 @@ static void free_errands(struct l0_queue *queue, bool is_idle)
 	}
 }
 
-/* In a call of its own, so that whatever the driver thinks of it, the program's call is as it was.
- */
+/* In a call of its own: whatever the driver thinks of it, the program's call is as it was. */
 l0_handle l0_errand_open(struct l0_queue *queue)
 {
 	struct l0_list_description description = { .head.type = L0_LIST_DESCRIPTION,

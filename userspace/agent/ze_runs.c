@@ -140,6 +140,8 @@ void l0_run_submit(struct l0_run *run, const struct l0_call *call, struct operat
 		agent_report_call(&operation, &call->caller, call->began_ns, &run->ticket);
 	run->serial = __atomic_add_fetch(&l0_last_serial, 1, __ATOMIC_RELAXED);
 	run->queued_ticks = l0_device_ticks(queue->device, call->began_ns);
+	if (run->signal && run->signal->is_counter)
+		run->is_doubtful = false;
 	TAILQ_INSERT_TAIL(&queue->runs, run, links);
 	if (call->result || !run->signal)
 		end(run, NULL);

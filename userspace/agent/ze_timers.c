@@ -36,8 +36,7 @@ static struct l0_batch *add_batch(struct context *context)
 
 	if (context->batch_count == BATCHES_MAX) {
 		L0_NOTE("some commands are not timed, since more than 65,536 were waiting to run, "
-			"or "
-			"were kept in lists.");
+			"or were kept in lists.");
 		return NULL;
 	}
 

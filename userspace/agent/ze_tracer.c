@@ -38,7 +38,7 @@ static void run_locked(l0_hook *hook, struct l0_call *call)
 	/* Fails in a signal handler that has interrupted a hook. */
 	if (pthread_mutex_lock(&mutex) != 0)
 		return;
-	if (is_tracing)
+	if (is_tracing || call->counter)
 		hook(call);
 	pthread_mutex_unlock(&mutex);
 }
@@ -58,7 +58,7 @@ static void end_thread(void *unused __attribute__((unused)))
 {
 	thread.is_ending = true;
 	if (is_tracing)
-		run_locked(collect_at_thread_end, NULL);
+		run_locked(collect_at_thread_end, &(struct l0_call){ 0 });
 }
 
 static void watch_thread(void)
@@ -90,7 +90,8 @@ void l0_run_epilogue(l0_hook *hook, l0_result result, void **call_data, struct c
 {
 	struct l0_call *call = *call_data;
 
-	if (!call || !hook)
+	/* In the child of a fork, the lock may be held for good. */
+	if (!call || !hook || (!is_tracing && !call->counter))
 		return;
 	call->result = result;
 	call->caller = caller;
@@ -185,8 +186,7 @@ AGENT_EXPORT void rankflame_start_level_zero(void *loader, uint32_t version)
 			"that belongs to the loader.");
 }
 
-/* A loader with a DT_RPATH, as conda's has, finds its own layer first, unless ours is open already.
- */
+/* A loader with a DT_RPATH, as conda's has, finds its own layer unless ours is open already. */
 __attribute__((constructor)) static void open_entry_if_preloaded(void)
 {
 	const char *preloaded = getenv("LD_PRELOAD");

@@ -61,8 +61,9 @@ static void end_event_query(struct l0_call *call)
 static void end_event_wait(struct l0_call *call)
 {
 	const struct l0_signal *signal = l0_signal_of(L0_HANDLE(call, L0_OBJECT));
+	const struct l0_counter *counter = l0_counter_of(L0_HANDLE(call, L0_OBJECT));
 
-	report_timed_wait(call, signal ? signal->device : NULL);
+	report_timed_wait(call, signal ? signal->device : counter ? counter->device : NULL);
 	end_event_query(call);
 	if (!call->result)
 		l0_queues_collect(false);

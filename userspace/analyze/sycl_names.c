@@ -102,8 +102,7 @@ static bool is_lambda(const char *scope)
 	return g_str_has_prefix(scope, "{lambda(");
 }
 
-/* A kernel with no name keeps its command group's number, which is all that tells it from others.
- */
+/* A kernel with no name keeps its command group's number, since nothing else sets it apart. */
 static void simplify_scopes(GString *name)
 {
 	g_autoptr(GPtrArray) scopes = split(name->str, name->len, "::");

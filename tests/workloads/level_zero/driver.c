@@ -3,11 +3,11 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "abilities.h"
 #include "engine.h"
 #include "stand_in.h"
 
 #define DEVICE_COUNT 2
-#define GROUP_ITEMS_MAX 1024
 #define OK ZE_RESULT_SUCCESS
 
 struct _ze_device_handle_t {
@@ -31,10 +31,12 @@ struct _ze_event_pool_handle_t {
 	ze_event_pool_flags_t flags;
 	uint32_t size;
 	long events;
+	bool has_counters;
 };
 
 struct _ze_kernel_handle_t {
 	char *name;
+	bool is_sycl;
 	uint64_t duration_ns;
 };
 
@@ -47,7 +49,7 @@ struct _ze_command_queue_handle_t {
 struct _ze_command_list_handle_t {
 	ze_context_handle_t context;
 	ze_command_queue_handle_t queue; /* if it is immediate */
-	bool is_closed;
+	bool is_closed, is_in_order;
 	struct command *commands;
 	size_t count;
 	struct _ze_event_handle_t last_run; /* only its users matter */
@@ -121,6 +123,11 @@ static ze_result_t get_device_properties(ze_device_handle_t device, ze_device_pr
 	*out = (ze_device_properties_t){ .stype = out->stype,
 					 .pNext = out->pNext,
 					 .type = ZE_DEVICE_TYPE_GPU,
+					 .vendorId = 0x8086,
+					 .maxMemAllocSize = UINT64_C(1) << 32,
+					 .numSlices = 1,
+					 .numSubslicesPerSlice = 1,
+					 .numEUsPerSubslice = 8,
 					 .timestampValidBits = 36,
 					 .kernelTimestampValidBits = timestamp_bits(),
 					 .name = "Stand-in GPU" };
@@ -220,6 +227,12 @@ static ze_result_t free_block(ze_context_handle_t context, void *address)
 	return OK;
 }
 
+static ze_result_t free_block_by_policy(ze_context_handle_t context,
+					const ze_memory_free_ext_desc_t *policy, void *address)
+{
+	return free_block(context, address);
+}
+
 static ze_result_t get_block_properties(ze_context_handle_t context, const void *address,
 					ze_memory_allocation_properties_t *out,
 					ze_device_handle_t *device)
@@ -228,6 +241,9 @@ static ze_result_t get_block_properties(ze_context_handle_t context, const void 
 	const struct block *block = find_block(context, address);
 
 	out->type = block ? block->type : ZE_MEMORY_TYPE_UNKNOWN;
+	out->pageSize = 4096;
+	if (device)
+		*device = block ? devices : NULL;
 	return OK;
 }
 
@@ -240,8 +256,11 @@ static ze_result_t create_pool(ze_context_handle_t context, const ze_event_pool_
 	    description->flags & ZE_EVENT_POOL_FLAG_KERNEL_TIMESTAMP)
 		return ZE_RESULT_ERROR_INVALID_ARGUMENT;
 	*out = new_object(sizeof(**out));
-	**out = (struct _ze_event_pool_handle_t){ context, description->flags, description->count,
-						  0 };
+	**out = (struct _ze_event_pool_handle_t){ .context = context,
+						  .flags = description->flags,
+						  .size = description->count };
+	for (const ze_base_desc_t *more = description->pNext; more; more = more->pNext)
+		(*out)->has_counters |= more->stype == COUNTER_POOL_TYPE;
 	context->objects++;
 	return OK;
 }
@@ -261,9 +280,30 @@ static ze_result_t create_event(ze_event_pool_handle_t pool, const ze_event_desc
 	ENTER();
 	require(description->index < pool->size, "an event lies within its pool");
 	*out = new_object(sizeof(**out));
+	(*out)->context = pool->context;
 	(*out)->pool = pool;
+	(*out)->is_counter = (*out)->is_signalled = pool->has_counters;
 	(*out)->has_timestamps = pool->flags & ZE_EVENT_POOL_FLAG_KERNEL_TIMESTAMP;
 	pool->events++;
+	return OK;
+}
+
+static ze_result_t create_counter(ze_context_handle_t context, ze_device_handle_t device,
+				  const struct counter_description *description,
+				  ze_event_handle_t *out)
+{
+	*out = new_object(sizeof(**out));
+	(*out)->context = context;
+	(*out)->is_counter = (*out)->is_signalled = true;
+	(*out)->has_timestamps = description->flags & COUNTER_TIMESTAMPS;
+	return OK;
+}
+
+static ze_result_t find_extension(ze_driver_handle_t driver, const char *name, void **out)
+{
+	if (strcmp(name, COUNTER_MAKER) != 0)
+		return ZE_RESULT_ERROR_INVALID_ARGUMENT;
+	*out = create_counter;
 	return OK;
 }
 
@@ -271,7 +311,8 @@ static ze_result_t destroy_event(ze_event_handle_t event)
 {
 	ENTER();
 	require(!event->users, "no command needs an event that is destroyed");
-	event->pool->events--;
+	if (event->pool)
+		event->pool->events--;
 	free(event);
 	return OK;
 }
@@ -287,6 +328,7 @@ static ze_result_t signal_event(ze_event_handle_t event)
 static ze_result_t reset_event(ze_event_handle_t event)
 {
 	ENTER();
+	require(!event->is_counter, "a counter is never reset");
 	require(!event->users, "no command needs an event that the host resets");
 	event_reset(event);
 	return OK;
@@ -346,6 +388,8 @@ static ze_result_t create_module(ze_context_handle_t context, ze_device_handle_t
 				 ze_module_build_log_handle_t *log)
 {
 	*out = new_object(sizeof(void *));
+	if (log)
+		*log = NULL;
 	return OK;
 }
 
@@ -361,8 +405,9 @@ static ze_result_t create_kernel(ze_module_handle_t module, const ze_kernel_desc
 	if (!*description->pKernelName)
 		return ZE_RESULT_ERROR_INVALID_KERNEL_NAME;
 	*out = new_object(sizeof(**out));
-	**out = (struct _ze_kernel_handle_t){ strdup(description->pKernelName),
-					      DEFAULT_DURATION_NS };
+	(*out)->name = strdup(description->pKernelName);
+	(*out)->is_sycl = !strncmp(description->pKernelName, "_ZTS", strlen("_ZTS"));
+	(*out)->duration_ns = (*out)->is_sycl ? SYCL_DURATION_NS : DEFAULT_DURATION_NS;
 	return OK;
 }
 
@@ -392,7 +437,7 @@ static ze_result_t set_group_size(ze_kernel_handle_t kernel, uint32_t x, uint32_
 static ze_result_t set_argument(ze_kernel_handle_t kernel, uint32_t index, size_t size,
 				const void *value)
 {
-	if (index == DURATION_ARGUMENT && size == sizeof(uint64_t) && value)
+	if (!kernel->is_sycl && index == DURATION_ARGUMENT && size == sizeof(uint64_t) && value)
 		memcpy(&kernel->duration_ns, value, size);
 	return OK;
 }
@@ -454,6 +499,7 @@ static ze_result_t create_list(ze_context_handle_t context, ze_device_handle_t d
 	ENTER();
 	*out = new_object(sizeof(**out));
 	(*out)->context = context;
+	(*out)->is_in_order = description && description->flags & IN_ORDER_LIST;
 	context->objects++;
 	return OK;
 }
@@ -463,6 +509,7 @@ static ze_result_t create_immediate_list(ze_context_handle_t context, ze_device_
 					 ze_command_list_handle_t *out)
 {
 	create_list(context, device, NULL, out);
+	(*out)->is_in_order = description->flags & IN_ORDER_QUEUE;
 	return create_queue(context, device, description, &(*out)->queue);
 }
 
@@ -477,8 +524,9 @@ static ze_result_t reset_list(ze_command_list_handle_t list)
 	ENTER();
 	require(!list->last_run.users, "a list is idle when it is reset or destroyed");
 	free(list->commands);
-	*list = (struct _ze_command_list_handle_t){ .context = list->context,
-						    .queue = list->queue };
+	list->commands = NULL;
+	list->count = 0;
+	list->is_closed = false;
 	return OK;
 }
 
@@ -500,8 +548,10 @@ static ze_result_t append(ze_command_list_handle_t list, struct command command,
 {
 	ENTER();
 	require(wait_count <= WAITS_MAX, "a command waits for few events");
-	require(!signal || signal->pool->context == list->context,
+	require(!signal || signal->context == list->context,
 		"a list signals the events of its own context");
+	require(!signal || !signal->is_counter || list->is_in_order,
+		"only a list that keeps order signals a counter");
 	command.signal = signal;
 	for (uint32_t i = 0; i < wait_count; i++)
 		command.waits[i] = waits[i];
@@ -586,6 +636,9 @@ static ze_result_t append_query(ze_command_list_handle_t list, uint32_t count,
 
 #define INIT_DRIVERS_ENTRY 1
 #define HOST_SYNCHRONIZE_ENTRY 28
+#define LAUNCH_WITH_ARGUMENTS_ENTRY 37
+#define APPEND_LISTS_ENTRY 1
+#define CREATE_COUNTER_ENTRY 11
 
 static ze_result_t init_drivers(uint32_t *count, ze_driver_handle_t *drivers, void *description)
 {
@@ -595,6 +648,20 @@ static ze_result_t init_drivers(uint32_t *count, ze_driver_handle_t *drivers, vo
 static ze_result_t wait_for_list(ze_command_list_handle_t list, uint64_t timeout_ns)
 {
 	return wait_for_queue(list->queue, timeout_ns);
+}
+
+static ze_result_t append_launch_with_arguments(ze_command_list_handle_t list,
+						ze_kernel_handle_t kernel, ze_group_count_t groups,
+						ze_group_count_t group, void **arguments,
+						const void *next, EVENT_PARAMETERS)
+{
+	return append_launch(list, kernel, &groups, EVENTS);
+}
+
+static ze_result_t append_lists(ze_command_list_handle_t list, uint32_t count,
+				ze_command_list_handle_t *lists, EVENT_PARAMETERS)
+{
+	return append_wait(list, wait_count, waits) ?: execute(list->queue, count, lists, NULL) ?: append_signal(list, signal);
 }
 
 #define TABLE(name, type) \
@@ -614,6 +681,7 @@ TABLE(Driver, ze_driver_dditable_t)
 	table->pfnGetApiVersion = get_version;
 	table->pfnGetProperties = get_driver_properties;
 	table->pfnGetExtensionProperties = get_extensions;
+	table->pfnGetExtensionFunctionAddress = find_extension;
 	return OK;
 }
 
@@ -623,6 +691,7 @@ TABLE(Device, ze_device_dditable_t)
 	table->pfnGetProperties = get_device_properties;
 	table->pfnPciGetPropertiesExt = get_pci_properties;
 	table->pfnGetGlobalTimestamps = get_clocks;
+	add_device_abilities(table);
 	return OK;
 }
 
@@ -630,6 +699,7 @@ TABLE(Context, ze_context_dditable_t)
 {
 	table->pfnCreate = create_context;
 	table->pfnDestroy = destroy_context;
+	add_context_abilities(table);
 	return OK;
 }
 
@@ -639,6 +709,7 @@ TABLE(Mem, ze_mem_dditable_t)
 	table->pfnAllocShared = allocate_shared;
 	table->pfnAllocHost = allocate_on_host;
 	table->pfnFree = free_block;
+	table->pfnFreeExt = free_block_by_policy;
 	table->pfnGetAllocProperties = get_block_properties;
 	return OK;
 }
@@ -659,6 +730,8 @@ TABLE(Event, ze_event_dditable_t)
 	table->pfnHostSynchronize = wait_for_event;
 	table->pfnQueryStatus = query_event;
 	table->pfnQueryKernelTimestamp = query_timestamps;
+	if (version >= ZE_MAKE_VERSION(1, 15))
+		((void **)table)[CREATE_COUNTER_ENTRY] = create_counter;
 	return OK;
 }
 
@@ -676,6 +749,7 @@ TABLE(Module, ze_module_dditable_t)
 {
 	table->pfnCreate = create_module;
 	table->pfnDestroy = destroy_module;
+	add_module_abilities(table);
 	return OK;
 }
 
@@ -686,6 +760,7 @@ TABLE(Kernel, ze_kernel_dditable_t)
 	table->pfnGetName = get_kernel_name;
 	table->pfnSetGroupSize = set_group_size;
 	table->pfnSetArgumentValue = set_argument;
+	add_kernel_abilities(table);
 	return OK;
 }
 
@@ -718,5 +793,16 @@ TABLE(CommandList, ze_command_list_dditable_t)
 	table->pfnAppendQueryKernelTimestamps = append_query;
 	if (version >= ZE_MAKE_VERSION(1, 6))
 		((void **)table)[HOST_SYNCHRONIZE_ENTRY] = wait_for_list;
+	if (version >= ZE_MAKE_VERSION(1, 14))
+		((void **)table)[LAUNCH_WITH_ARGUMENTS_ENTRY] = append_launch_with_arguments;
+	return OK;
+}
+
+/* Newer headers declare it with a type that older ones lack. */
+int get_newer_list_table(uint32_t version,
+			 void **table) __asm__("zeGetCommandListExpProcAddrTable");
+int get_newer_list_table(uint32_t version, void **table)
+{
+	table[APPEND_LISTS_ENTRY] = append_lists;
 	return OK;
 }

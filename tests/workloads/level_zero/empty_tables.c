@@ -1,5 +1,4 @@
-/* empty_tables.c - the loader refuses a driver that lacks a table, but not one that leaves it
- * empty. */
+/* empty_tables.c - the loader refuses a driver that lacks a table, but takes an empty one. */
 #include <stdint.h>
 
 #define TABLE(api, name)                                                                       \

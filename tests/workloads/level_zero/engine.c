@@ -78,9 +78,11 @@ static uint64_t start_of(const struct engine *engine, const struct command *comm
 	uint64_t start_ns = later(engine->free_ns, command->submitted_ns);
 
 	for (size_t i = 0; i < WAITS_MAX && command->waits[i]; i++) {
-		if (!command->waits[i]->is_signalled)
+		ze_event_handle_t event = command->waits[i];
+
+		if (event->is_counter ? event->reached < command->awaited[i] : !event->is_signalled)
 			return 0;
-		start_ns = later(start_ns, command->waits[i]->signalled_ns);
+		start_ns = later(start_ns, event->signalled_ns);
 	}
 	return start_ns;
 }
@@ -106,7 +108,9 @@ static void finish(struct engine *engine, const struct command *command)
 	if (command->from)
 		memcpy(command->to, command->from, command->bytes);
 	if (command->signal) {
-		command->signal->is_signalled = true;
+		command->signal->reached = later(command->signal->reached, command->promise);
+		command->signal->is_signalled =
+			command->signal->reached == command->signal->promised;
 		command->signal->signalled_ns = engine->free_ns;
 		command->signal->timestamps = (ze_kernel_timestamp_result_t){ times, times };
 	}
@@ -167,6 +171,12 @@ void engine_submit(struct engine *engine, const struct command *command)
 	require(copy, "there is memory");
 	*copy = *command;
 	copy->submitted_ns = host_ns();
+	for (size_t i = 0; i < WAITS_MAX && copy->waits[i]; i++)
+		copy->awaited[i] = copy->waits[i]->promised;
+	if (copy->signal && copy->signal->is_counter) {
+		copy->promise = ++copy->signal->promised;
+		copy->signal->is_signalled = false;
+	}
 	count_users(copy, 1);
 	STAILQ_INSERT_TAIL(&engine->commands, copy, links);
 }

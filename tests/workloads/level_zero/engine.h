@@ -8,9 +8,11 @@
 #define WAITS_MAX 4
 
 struct _ze_event_handle_t {
-	ze_event_pool_handle_t pool;
-	bool has_timestamps, is_signalled;
-	unsigned users; /* commands that have not finished */
+	ze_context_handle_t context;
+	ze_event_pool_handle_t pool; /* or NULL */
+	bool has_timestamps, is_signalled, is_counter;
+	uint64_t promised, reached; /* of a counter: it is signalled while they are equal */
+	unsigned users;		    /* commands that have not finished */
 	uint64_t signalled_ns;
 	ze_kernel_timestamp_result_t timestamps;
 };
@@ -25,6 +27,7 @@ struct command {
 	size_t bytes;
 
 	uint64_t submitted_ns, start_ns;
+	uint64_t promise, awaited[WAITS_MAX]; /* the values of counters as it was submitted */
 	STAILQ_ENTRY(command) links;
 };
 

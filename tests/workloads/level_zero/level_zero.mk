@@ -4,8 +4,8 @@ LEVEL_ZERO := tests/workloads/level_zero
 
 workloads bench: $(addprefix $(WORKLOADS)/level_zero-,driver.so steps)
 
-$(WORKLOADS)/level_zero-driver.so: $(addprefix $(LEVEL_ZERO)/,driver.c empty_tables.c engine.c \
-		engine.h stand_in.h) userspace/ze_entry/tables.def | $(WORKLOADS)
+$(WORKLOADS)/level_zero-driver.so: $(addprefix $(LEVEL_ZERO)/,driver.c abilities.c abilities.h \
+		empty_tables.c engine.c engine.h stand_in.h) userspace/ze_entry/tables.def | $(WORKLOADS)
 	$(WORKLOAD_CC) -Wno-unused-parameter -Iuserspace -shared -fPIC -Wl,-Bsymbolic -o $@ \
 		$(filter %.c,$^)
 

@@ -25,6 +25,7 @@ static inline void expect(bool holds, const char *text)
 }
 
 struct session {
+	ze_driver_handle_t driver;
 	ze_device_handle_t device;
 	ze_context_handle_t context;
 	ze_module_handle_t module;
@@ -42,14 +43,13 @@ static inline struct session open_session(uint32_t device_number)
 				    .inputSize = 1,
 				    .pInputModule = (const uint8_t *)"" };
 	ze_device_handle_t devices[2];
-	ze_driver_handle_t driver;
 	struct session session;
 
 	CHECK(zeInit(0));
-	CHECK(zeDriverGet(&(uint32_t){ 1 }, &driver));
-	CHECK(zeDeviceGet(driver, &(uint32_t){ 2 }, devices));
+	CHECK(zeDriverGet(&(uint32_t){ 1 }, &session.driver));
+	CHECK(zeDeviceGet(session.driver, &(uint32_t){ 2 }, devices));
 	session.device = devices[device_number];
-	CHECK(zeContextCreate(driver, &context, &session.context));
+	CHECK(zeContextCreate(session.driver, &context, &session.context));
 	CHECK(zeModuleCreate(session.context, session.device, &module, &session.module, NULL));
 	return session;
 }
@@ -75,9 +75,11 @@ static inline ze_kernel_handle_t new_kernel(const struct session *session, const
 	return kernel;
 }
 
-static inline struct event new_event(const struct session *session, ze_event_pool_flags_t flags)
+static inline struct event new_extended_event(const struct session *session,
+					      ze_event_pool_flags_t flags, const void *extension)
 {
 	const ze_event_pool_desc_t pool = { .stype = ZE_STRUCTURE_TYPE_EVENT_POOL_DESC,
+					    .pNext = extension,
 					    .flags = ZE_EVENT_POOL_FLAG_HOST_VISIBLE | flags,
 					    .count = 1 };
 	ze_event_desc_t description = { .stype = ZE_STRUCTURE_TYPE_EVENT_DESC };
@@ -87,6 +89,11 @@ static inline struct event new_event(const struct session *session, ze_event_poo
 	EXPECT(pool.flags == (ZE_EVENT_POOL_FLAG_HOST_VISIBLE | flags));
 	CHECK(zeEventCreate(event.pool, &description, &event.handle));
 	return event;
+}
+
+static inline struct event new_event(const struct session *session, ze_event_pool_flags_t flags)
+{
+	return new_extended_event(session, flags, NULL);
 }
 
 static inline void destroy_event(struct event event)

@@ -16,9 +16,34 @@
  */
 #pragma once
 
+#include <level_zero/ze_api.h>
+
+#define GROUP_ITEMS_MAX 1024
+
 /* A kernel runs for as many nanoseconds as this argument, a uint64_t, says. */
 #define DURATION_ARGUMENT 1
 #define DEFAULT_DURATION_NS 625
+/* A SYCL kernel has arguments of its own, and always takes this long. */
+#define SYCL_DURATION_NS 5000000
 
 /* Of copies and fills. */
 #define BYTES_PER_NS 10
+
+/* Counter-based events, which Debian 12's headers lack. They are never reset, only signalled anew.
+ */
+#define IN_ORDER_QUEUE ZE_BIT(1)
+#define IN_ORDER_LIST ZE_BIT(3)
+#define COUNTER_POOL_TYPE 0x20014
+#define COUNTER_HOST_VISIBLE ZE_BIT(2)
+#define COUNTER_TIMESTAMPS ZE_BIT(4)
+#define COUNTER_MAKER "zexCounterBasedEventCreate2"
+
+struct counter_description {
+	uint32_t type;
+	const void *next;
+	uint32_t flags, signal_scope, wait_scope;
+};
+
+typedef ze_result_t counter_maker(ze_context_handle_t context, ze_device_handle_t device,
+				  const struct counter_description *description,
+				  ze_event_handle_t *out);

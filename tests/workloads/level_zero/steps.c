@@ -228,6 +228,85 @@ STEP reused_event(const struct session *session)
 	CHECK(zeCommandListDestroy(list));
 }
 
+static ze_command_list_handle_t new_ordered_list(const struct session *session, bool is_immediate)
+{
+	ze_command_queue_desc_t now = { .stype = ZE_STRUCTURE_TYPE_COMMAND_QUEUE_DESC,
+					.flags = IN_ORDER_QUEUE };
+	ze_command_list_desc_t later = { .stype = ZE_STRUCTURE_TYPE_COMMAND_LIST_DESC,
+					 .flags = IN_ORDER_LIST };
+	ze_command_list_handle_t list;
+
+	if (is_immediate)
+		CHECK(zeCommandListCreateImmediate(session->context, session->device, &now, &list));
+	else
+		CHECK(zeCommandListCreate(session->context, session->device, &later, &list));
+	return list;
+}
+
+static ze_event_handle_t new_counter(const struct session *session, counter_maker *make,
+				     uint32_t flags)
+{
+	struct counter_description description = { .flags = COUNTER_HOST_VISIBLE | flags };
+	ze_event_handle_t counter;
+
+	CHECK(make(session->context, session->device, &description, &counter));
+	return counter;
+}
+
+/* 64 by 64, 10 times 150 us: all signal the counter, and are appended before the first can start.
+ */
+STEP share_counter(const struct session *session, const char *name, ze_event_handle_t counter)
+{
+	ze_command_list_handle_t list = new_ordered_list(session, true);
+	ze_kernel_handle_t kernel = new_kernel(session, name, 150 * US, 64, 1);
+	struct event gate = new_event(session, 0);
+
+	CHECK(zeCommandListAppendWaitOnEvents(list, 1, &gate.handle));
+	for (int i = 0; i < 10; i++)
+		LAUNCH(list, kernel, 1, 1, counter);
+	EXPECT(zeEventQueryStatus(counter) == ZE_RESULT_NOT_READY);
+	CHECK(zeEventHostSignal(gate.handle));
+	CHECK(zeEventHostSynchronize(counter, FOREVER));
+	destroy_event(gate);
+	CHECK(zeCommandListDestroy(list));
+}
+
+/*
+ * pooled_counter, lone_counter and timed_counter share one counter-based event each, as above; the
+ * last has timestamps. listed_counter: 64 by 64, 160 us, in a regular list that runs 3 times.
+ */
+STEP counters(const struct session *session)
+{
+	struct counter_description kind = { .type = COUNTER_POOL_TYPE };
+	struct event pooled = new_extended_event(session, 0, &kind);
+	ze_command_list_handle_t list = new_ordered_list(session, false);
+	ze_command_queue_handle_t queue = new_queue(session);
+	ze_kernel_timestamp_result_t times;
+	counter_maker *make;
+
+	CHECK(zeDriverGetExtensionFunctionAddress(session->driver, COUNTER_MAKER, (void **)&make));
+
+	ze_event_handle_t lone = new_counter(session, make, 0);
+	ze_event_handle_t timed = new_counter(session, make, COUNTER_TIMESTAMPS);
+
+	share_counter(session, "pooled_counter", pooled.handle);
+	share_counter(session, "lone_counter", lone);
+	share_counter(session, "timed_counter", timed);
+	CHECK(zeEventQueryKernelTimestamp(timed, &times));
+	printf("ticks %u\n", (uint32_t)(times.global.kernelEnd - times.global.kernelStart));
+	LAUNCH(list, new_kernel(session, "listed_counter", 160 * US, 64, 1), 1, 1, lone);
+	CHECK(zeCommandListClose(list));
+	for (int i = 0; i < 3; i++) {
+		CHECK(zeCommandQueueExecuteCommandLists(queue, 1, &list, NULL));
+		CHECK(zeEventHostSynchronize(lone, FOREVER));
+	}
+	CHECK(zeCommandListDestroy(list));
+	CHECK(zeCommandQueueDestroy(queue));
+	CHECK(zeEventDestroy(lone));
+	CHECK(zeEventDestroy(timed));
+	destroy_event(pooled);
+}
+
 __attribute__((noinline)) static void *allocate_field(const struct session *session, size_t bytes)
 {
 	ze_device_mem_alloc_desc_t description = {
@@ -314,16 +393,37 @@ STEP leave(const struct session *session)
 	exit(0);
 }
 
-/* For loaders of 1.9 or later. synchronised: once, 20 ms, 1 by 1. */
-STEP list_wait(const struct session *session)
+/*
+ * For loaders of version 1.15 of the API or later. core_counter: as in share_counter(). appended:
+ * 256 by 64, 170 us, twice in a list that is appended 3 times. Rounded, a SYCL kernel: 1031 as
+ * 1056.
+ */
+STEP newer_calls(const struct session *session)
 {
 	ze_result_t (*synchronize)(ze_command_list_handle_t, uint64_t) =
 		dlsym(RTLD_DEFAULT, "zeCommandListHostSynchronize");
-	ze_command_list_handle_t list = new_immediate_list(session, ASYNCHRONOUS);
+	ze_result_t (*append)(ze_command_list_handle_t, uint32_t, ze_command_list_handle_t *,
+			      ze_event_handle_t, uint32_t, ze_event_handle_t *) =
+		dlsym(RTLD_DEFAULT, "zeCommandListImmediateAppendCommandListsExp");
+	ze_result_t (*launch)(ze_command_list_handle_t, ze_kernel_handle_t, ze_group_count_t,
+			      ze_group_count_t, void **, const void *, ze_event_handle_t, uint32_t,
+			      ze_event_handle_t *) =
+		dlsym(RTLD_DEFAULT, "zeCommandListAppendLaunchKernelWithArguments");
+	counter_maker *make = dlsym(RTLD_DEFAULT, "zeEventCounterBasedCreate");
+	const char *rounded = "_ZTSN4sycl3_V16detail19__pf_kernel_wrapperI7RoundedEE";
+	ze_command_list_handle_t now = new_immediate_list(session, ASYNCHRONOUS);
+	ze_command_list_handle_t list = new_list(session);
 
-	EXPECT(synchronize);
-	LAUNCH(list, new_kernel(session, "synchronised", 20 * MS, 1, 1), 1, 1, NULL);
-	CHECK(synchronize(list, FOREVER));
+	EXPECT(synchronize && append && launch && make);
+	share_counter(session, "core_counter", new_counter(session, make, 0));
+	record_list(list, new_kernel(session, "appended", 170 * US, 64, 1), 2);
+	for (int i = 0; i < 3; i++)
+		CHECK(append(now, 1, &list, NULL, 0, NULL));
+	CHECK(launch(now, new_kernel(session, rounded, 0, 1, 1), (ze_group_count_t){ 33, 1, 1 },
+		     (ze_group_count_t){ 32, 1, 1 }, (void *[]){ &(uint64_t){ 1031 } }, NULL, NULL,
+		     0, NULL));
+	CHECK(synchronize(now, FOREVER));
+	CHECK(zeCommandListDestroy(now));
 	CHECK(zeCommandListDestroy(list));
 }
 
@@ -426,7 +526,8 @@ static const struct {
 	{ "transfers", transfers, 0 },
 	{ "threads", threads, 0 },
 	{ "leave", leave, 0 },
-	{ "list_wait", list_wait, 0 },
+	{ "counters", counters, 0 },
+	{ "newer_calls", newer_calls, 0 },
 	{ "flood", flood, 0 },
 	{ "as_told", as_told, 0 },
 	{ "checked", checked, 0 },

@@ -10,8 +10,8 @@ struct range {
 	cl_ulong along[2];
 };
 
-static void launch_as(cl_command_queue queue, cl_program program, const char *name, cl_uint dimensions,
-		   const size_t *global, struct range first_argument)
+static void launch_as(cl_command_queue queue, cl_program program, const char *name,
+		      cl_uint dimensions, const size_t *global, struct range first_argument)
 {
 	cl_int status;
 	cl_kernel kernel = clCreateKernel(program, name, &status);
@@ -35,8 +35,8 @@ int main(void)
 	launch_as(queue, program, GRID, 2, (size_t[]){ 32, 64 }, (struct range){ { 5, 5 } });
 	launch_as(queue, program, PRIME, 1, (size_t[]){ 1021 }, (struct range){ { 1000 } });
 	launch_as(queue, program, WRAPPED("5Prime"), 1, (size_t[]){ 1056 },
-	       (struct range){ { 1031, 1 } });
+		  (struct range){ { 1031, 1 } });
 	launch_as(queue, program, WRAPPED("5Prime"), 2, (size_t[]){ 7, 1056 },
-	       (struct range){ { 1031, 7 } });
+		  (struct range){ { 1031, 7 } });
 	return 0;
 }

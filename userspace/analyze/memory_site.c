@@ -26,7 +26,7 @@ static const char *const serving_prefixes[] = {
 	"for_alloc",	"_gfortran_internal_",
 	"cudaMalloc",	"libcudart_static_",
 	"__cudart",	"cudart::",
-	NULL,
+	"sycl::",	NULL,
 };
 
 static bool begins_with_any(const char *text, const char *const *prefixes)

@@ -19,6 +19,11 @@ void opencl_hook_waits(cl_icd_dispatch *hooks);
 void opencl_hook_kernels(cl_icd_dispatch *hooks);
 void opencl_hook_transfers(cl_icd_dispatch *hooks);
 void opencl_hook_buffers(cl_icd_dispatch *hooks);
+void opencl_hook_unified_memory(cl_icd_dispatch *hooks);
+
+/* Memory on the device. A release is reported before the call, while the handle is still its. */
+void opencl_report_block(const void *handle, uint64_t bytes, const struct caller *caller);
+void opencl_report_release(const void *handle);
 
 /* Answers a clGet...Info query as the specification asks. */
 cl_int opencl_answer(const void *value, size_t size, size_t room, void *out, size_t *size_out);
@@ -77,3 +82,7 @@ cl_int opencl_command_end(struct opencl_command *command, cl_int status,
 #define OPENCL_COMMAND(command, queue, is_blocking, event) \
 	struct opencl_command command;                     \
 	opencl_command_begin(&command, CALLER(), queue, is_blocking, event)
+
+/* The arguments with which every command ends, and how they are passed on. */
+#define EVENT_PARAMETERS cl_uint wait_count, const cl_event *waits, cl_event *event
+#define EVENT_ARGUMENTS wait_count, waits, command.event

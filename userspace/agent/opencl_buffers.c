@@ -3,7 +3,7 @@
 #include "agent/lock.h"
 #include "agent/opencl.h"
 
-static void report(const void *handle, uint64_t bytes, const struct caller *caller)
+void opencl_report_block(const void *handle, uint64_t bytes, const struct caller *caller)
 {
 	uint64_t stack_top = walk_stack_top(caller->sp);
 
@@ -12,7 +12,7 @@ static void report(const void *handle, uint64_t bytes, const struct caller *call
 		block_report(AGENT_BUFFER, (uintptr_t)handle, bytes, caller, stack_top);
 }
 
-static void report_release(const void *handle)
+void opencl_report_release(const void *handle)
 {
 	KEEP_ERRNO;
 	HOLD_LOCK_OR_RETURN();
@@ -22,7 +22,7 @@ static void report_release(const void *handle)
 
 static void CL_CALLBACK on_destruction(cl_mem object, void *unused __attribute__((unused)))
 {
-	report_release(object);
+	opencl_report_release(object);
 }
 
 /* An image of a buffer has an associated object, and no memory of its own. */
@@ -39,7 +39,7 @@ static cl_mem made(cl_mem object, cl_mem_flags flags, struct caller caller)
 	if (!parent &&
 	    !opencl_next.clGetMemObjectInfo(object, CL_MEM_SIZE, sizeof(bytes), &bytes, NULL) &&
 	    !opencl_next.clSetMemObjectDestructorCallback(object, on_destruction, NULL))
-		report(object, bytes, &caller);
+		opencl_report_block(object, bytes, &caller);
 	return object;
 }
 
@@ -84,13 +84,13 @@ static void *CL_API_CALL allocate_shared(cl_context context, cl_svm_mem_flags fl
 	KEEP_ERRNO;
 
 	if (block)
-		report(block, size, &CALLER());
+		opencl_report_block(block, size, &CALLER());
 	return block;
 }
 
 static void CL_API_CALL free_shared(cl_context context, void *block)
 {
-	report_release(block);
+	opencl_report_release(block);
 	opencl_next.clSVMFree(context, block);
 }
 
@@ -101,7 +101,7 @@ enqueue_shared_free(cl_command_queue queue, cl_uint count, void *blocks[],
 		    void *data, cl_uint wait_count, const cl_event *waits, cl_event *event)
 {
 	for (cl_uint i = 0; blocks && !free_them && i < count; i++)
-		report_release(blocks[i]);
+		opencl_report_release(blocks[i]);
 	return opencl_next.clEnqueueSVMFree(queue, count, blocks, free_them, data, wait_count,
 					    waits, event);
 }

@@ -86,6 +86,7 @@ static void install(cl_uint entry_count, const cl_icd_dispatch *target)
 	opencl_hook_kernels(&hooks);
 	opencl_hook_transfers(&hooks);
 	opencl_hook_buffers(&hooks);
+	opencl_hook_unified_memory(&hooks);
 	keep_hooks_with_a_target();
 }
 

@@ -8,10 +8,6 @@
 #include "agent/lock.h"
 #include "agent/opencl.h"
 
-/* The arguments with which every command ends, and how they are passed on. */
-#define EVENT_PARAMETERS cl_uint wait_count, const cl_event *waits, cl_event *event
-#define EVENT_ARGUMENTS wait_count, waits, command.event
-
 /* The body of a hook that returns a status. The rest are its arguments up to the wait list. */
 #define TRANSFER(function, direction, is_blocking, bytes, ...)                     \
 	OPENCL_COMMAND(command, queue, is_blocking, event);                        \

@@ -1,6 +1,7 @@
 /* ze_memory.c - allocations on the device, copies and fills. */
 #include "agent/blocks.h"
 #include "agent/lock.h"
+#include "agent/unified_memory.h"
 #include "agent/ze.h"
 
 static void report_block(const struct l0_call *call, enum l0_place bytes, enum l0_place out)
@@ -41,23 +42,16 @@ static void free_block_by_policy(struct l0_call *call)
 	report_release(L0_HANDLE(call, L0_FREE_EXT_ADDRESS));
 }
 
-/* 0 for memory that the driver does not know, which is the host's. */
-static uint32_t memory_type(l0_handle context, const void *address)
+/* Memory that the driver does not know is the host's. */
+static enum memory_home home_of(l0_handle context, const void *address)
 {
 	struct l0_memory_properties properties = { .head.type = L0_MEMORY_PROPERTIES };
 
 	if (!context || !address || l0.MemGetAllocProperties(context, address, &properties, NULL))
-		return 0;
-	return properties.type;
-}
-
-static enum agent_direction direction_between(uint32_t from, uint32_t to)
-{
-	if (from == L0_MEMORY_SHARED || to == L0_MEMORY_SHARED)
-		return AGENT_SHARED_COPY;
-	if (from == L0_MEMORY_DEVICE)
-		return to == L0_MEMORY_DEVICE ? AGENT_DEVICE_TO_DEVICE : AGENT_DEVICE_TO_HOST;
-	return to == L0_MEMORY_DEVICE ? AGENT_HOST_TO_DEVICE : AGENT_SHARED_COPY;
+		return HOME_ON_HOST;
+	if (properties.type == L0_MEMORY_SHARED)
+		return HOME_SHARED;
+	return properties.type == L0_MEMORY_DEVICE ? HOME_ON_DEVICE : HOME_ON_HOST;
 }
 
 /* from_context is NULL if it is the list's. */
@@ -65,8 +59,8 @@ static struct operation copy_of(const struct l0_call *call, l0_handle from_conte
 				enum l0_place from, uint64_t bytes)
 {
 	l0_handle context = l0_context_of_list(L0_HANDLE(call, L0_OBJECT));
-	uint32_t source = memory_type(from_context ?: context, L0_HANDLE(call, from));
-	uint32_t target = memory_type(context, L0_HANDLE(call, L0_COPY_TO));
+	enum memory_home source = home_of(from_context ?: context, L0_HANDLE(call, from));
+	enum memory_home target = home_of(context, L0_HANDLE(call, L0_COPY_TO));
 
 	return (struct operation){ .name = call->name,
 				   .direction = direction_between(source, target),

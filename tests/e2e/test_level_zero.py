@@ -112,14 +112,20 @@ def test_a_kernel_waits_for_those_before_it(everything):
 
 def test_stacks_end_in_the_program(everything):
     stacks = everything.stacks("--metric", "gpu")
-    for kernel, step in [("vector_add", "immediate"), ("replayed", "regular")]:
+    for kernel, callers, microseconds in [
+        ("vector_add", ("main", "immediate"), 100 * 20),
+        # The first execution of a list is laid to the code that filled it.
+        ("replayed", ("regular", "record_list"), 2 * 30),
+        ("replayed", ("main", "regular"), 48 * 30),
+    ]:
         own = stacks.through(f"{kernel}_[g]")
-        assert own.entries and not own.truncated().entries
+        assert not own.truncated().entries
         # Whether the loader leaves a frame depends on how it was compiled.
-        assert {
-            tuple(name for name in frames if not name.startswith("ze"))[-3:]
-            for frames, _ in own.entries
-        } == {("main", step, f"{kernel}_[g]")}
+        assert sum(
+            seconds
+            for frames, seconds in own.entries
+            if tuple(name for name in frames if not name.startswith("ze"))[-3:-1] == callers
+        ) == pytest.approx(microseconds / 1e6)
 
 
 def test_devices_have_addresses_and_queues_have_numbers(everything):

@@ -1,6 +1,7 @@
 """SYCL's kernels have the names and ranges of the source, on whichever back end they run."""
 
 import re
+import shutil
 
 import pytest
 
@@ -72,33 +73,42 @@ def test_on_level_zero(out, work):
     assert "The range<> of some SYCL kernels was not seen" in text
 
 
-@pytest.mark.full
-@pytest.mark.time_limit(600)
-def test_a_real_program_on_intels_cpu_runtime(out, work):
-    home = installed("sycl").resolve()
+# Of kernels.cpp: the kernel, its range<>, what was launched, and how often.
+REAL_LAUNCHES = {
+    ("VecAdd", "4096", "4096", 10),
+    ("app::Scale<float, 3>", "256", "256", 1),
+    ("Prime", "1021", "1021", 1),
+    ("Prime", "1031", "1056", 1),
+    ("Prime", "10007", "10016", 1),
+    ("Prime2D", "1031x7", "7x1056", 1),
+    ("Grid2D", "64x32", "32x64", 1),
+    ("Tiled", "64x32", "32x64", 1),
+    ("main::Inline", "1033", "1056", 1),
+    ("main::{lambda#2}::{lambda#1}", "512", "512", 1),
+    ("main::{lambda#3}::{lambda#1}", "1039", "1056", 1),
+    ("Buffered", "1049", "1056", 1),
+}
+
+
+@pytest.fixture(scope="module")
+def real_program(scratch):
+    home, program = installed("sycl").resolve(), scratch() / "kernels"
     source = REPOSITORY / "tests/workloads/sycl/kernels.cpp"
     compiler = ["micromamba", "run", "-p", home, "icpx", "-fsycl", "-O2"]
-    environment = {"HOME": work, "SYCL_PARALLEL_FOR_RANGE_ROUNDING_TRACE": 1}
-    harness.run(*compiler, source, "-o", "kernels", f"-Wl,-rpath,{home}/lib", env=environment)
-    recording = harness.record(out, work / "kernels", rate=199, env=environment)
+    harness.run(
+        *compiler, source, "-o", program, f"-Wl,-rpath,{home}/lib", env={"HOME": program.parent}
+    )
+    return program
+
+
+def check_real_program(out, program, environment, three_dimensions):
+    environment |= {"HOME": out.parent, "SYCL_PARALLEL_FOR_RANGE_ROUNDING_TRACE": 1}
+    recording = harness.record(out, program, rate=199, env=environment)
     found = launches(recording)
 
-    assert recording.result.stdout == harness.run(work / "kernels", env=environment).stdout
-    assert {row for row in found if row[1]} == {
-        ("VecAdd", "4096", "4096", 10),
-        ("app::Scale<float, 3>", "256", "256", 1),
-        ("Prime", "1021", "1021", 1),
-        ("Prime", "1031", "1056", 1),
-        ("Prime", "10007", "10016", 1),
-        ("Prime2D", "1031x7", "7x1056", 1),
-        ("Grid2D", "64x32", "32x64", 1),
-        ("Grid3D", "1x8x4", "4x8x1", 1),
-        ("Tiled", "64x32", "32x64", 1),
-        ("main::Inline", "1033", "1056", 1),
-        ("main::{lambda#2}::{lambda#1}", "512", "512", 1),
-        ("main::{lambda#3}::{lambda#1}", "1039", "1056", 1),
-        ("Buffered", "1049", "1056", 1),
-    }
+    assert recording.result.stdout == harness.run(program, env=environment).stdout
+    assert "unharmed" in recording.result.stdout
+    assert {row for row in found if row[1]} == REAL_LAUNCHES | {("Grid3D", *three_dimensions, 1)}
     assert {row[0] for row in found if not row[1]} == {"Sum"}
     # The runtime's own account of what it rounded.
     assert set(re.findall(r"from (\d+) to (\d+)", recording.result.stdout)) == {
@@ -106,6 +116,50 @@ def test_a_real_program_on_intels_cpu_runtime(out, work):
         for _, written, launched, _ in found
         if written and written.split("x") != launched.split("x")[::-1]
     }
-    assert not any(row["untimed_calls"] for row in recording.table("kernels"))
     prime = recording.stacks("--metric", "launches").through("Prime_[g]")
     assert prime.through("main", "awkward_sizes").entries == prime.entries != []
+
+    transfers = recording.table("transfers")
+    # The reduction may clear a counter of 4 bytes.
+    assert {row["direction"]: row["bytes"] // 10 * 10 for row in transfers} == {
+        "host_to_device": 40_000,
+        "device_to_device": 30_000,
+        "device_to_host": 20_000,
+        "fill": 10_000,
+    }
+    assert not any(row["untimed_calls"] for row in recording.table("kernels") + transfers)
+    held = [row for row in recording.table("memory") if row["kind"] == "device"]
+    largest = max(held, key=lambda row: row["peak_bytes"])
+    assert (largest["function"], largest["peak_bytes"]) == ("move_bytes", 1 << 24)
+    return recording
+
+
+@pytest.mark.full
+@pytest.mark.time_limit(600)
+def test_a_real_program_on_intels_cpu_runtime(out, real_program):
+    check_real_program(out, real_program, {}, ("1x8x4", "4x8x1"))
+
+
+@pytest.mark.full
+@pytest.mark.time_limit(600)
+@pytest.mark.parametrize(
+    "adapter",
+    [
+        {"SYCL_UR_USE_LEVEL_ZERO_V2": 0, "UR_L0_USE_IMMEDIATE_COMMANDLISTS": 0},
+        {"SYCL_UR_USE_LEVEL_ZERO_V2": 0, "UR_L0_USE_IMMEDIATE_COMMANDLISTS": 1},
+        {"SYCL_UR_USE_LEVEL_ZERO_V2": 1},
+    ],
+    ids=["regular", "immediate", "counters"],
+)
+def test_a_real_program_on_level_zero(out, work, real_program, adapter):
+    """Away from conda's folder, the loader finds its layers as a distribution's does."""
+    for name in "libze_loader.so.1", "libze_tracing_layer.so.1":
+        shutil.copy(installed("level-zero") / "lib" / name, work)
+    environment = adapter | {
+        "LD_LIBRARY_PATH": work,
+        "ONEAPI_DEVICE_SELECTOR": "level_zero:0",
+        "ZE_ENABLE_ALT_DRIVERS": WORKLOADS / "level_zero-driver.so",
+    }
+    recording = check_real_program(out, real_program, environment, ("8x4", "4x8"))
+    rows = recording.table("kernels")
+    assert {row[end] for row in rows for end in ("min_ns", "max_ns")} == {5_000_000}

@@ -20,7 +20,15 @@ static const struct {
 	{ WRAPPED_PRIME, "Prime" },
 	{ "_ZTSZZ4mainENKUlRN4sycl3_V17handlerEE0_clES2_EUlNS0_2idILi1EEEE_",
 	  "main::{lambda#2}::{lambda#1}" },
-	/*MORE*/
+	{ "_ZTSN4sycl3_V16detail19__pf_kernel_wrapperIZZ4mainENKUlRNS0_7handlerEE_clES4_E6InlineEE",
+	  "main::Inline" },
+	{ "_ZTSN4sycl3_V16detail18RoundedRangeKernelINS0_4itemILi1ELb1EEELi1EZZ4mainENKUlRNS0_7"
+	  "handlerEE1_clES6_EUlNS0_2idILi1EEEE_EE",
+	  "main::{lambda#3}::{lambda#1}" },
+	{ "_ZTSN4sycl3_V16detail9reduction7MainKrnI3SumLNS2_8strategyE1EJNS0_8accessorIiLi1ELNS0_6"
+	  "access4modeE1026ELNS7_6targetE2014ELNS7_11placeholderE0ENS0_3ext6oneapi22"
+	  "accessor_property_listIJEEEEEEEE",
+	  "Sum" },
 	/* On CUDA and HIP, for a launch with an offset. */
 	{ "_ZTS6VecAdd_with_offset", "VecAdd" },
 	{ "_ZTS13K_with_offset", "K_with_offset" },

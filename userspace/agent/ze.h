@@ -141,6 +141,8 @@ void l0_timer_give_back(struct l0_signal *timer);
 /* Memory to which the device can copy another event's timestamps; or NULL. */
 struct l0_timestamps *l0_timer_room(const struct l0_signal *timer);
 void l0_timers_destroy(l0_handle context);
+/* Those of each context that has none lent. */
+void l0_timers_destroy_unused(void);
 
 /* ze_counters.c */
 
@@ -201,8 +203,8 @@ struct l0_run {
 	struct l0_run *next_in_call;
 	bool has_stamps;
 
-	uint64_t serial; /* 0 until it is submitted */
-	struct ticket ticket;
+	uint64_t serial;      /* 0 until it is submitted */
+	struct ticket ticket; /* before that, it may hold the origin of the call */
 	uint64_t queued_ticks;
 	TAILQ_ENTRY(l0_run) links;
 };

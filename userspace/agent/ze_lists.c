@@ -2,7 +2,9 @@
  * ze_lists.c - commands, as they are appended to lists and as those are executed.
  *
  * An immediate list runs a command at once. A regular one only keeps it, so the agent does too, and
- * each execution of the list is a call of each of its commands, from the stack that executed it.
+ * each execution of the list is a call of each of its commands. The first is from the stack that
+ * appended the command, since runtimes gather unrelated commands in a list and execute it when it
+ * is full. Any later one is from the stack that executed it.
  */
 #include <stdlib.h>
 
@@ -13,6 +15,7 @@ struct l0_command {
 	struct operation operation; /* with no name if it only signals */
 	l0_handle event;	    /* the program's */
 	struct l0_signal *timer;    /* in place of that; or with it, for a copy of its times */
+	struct ticket origin;	    /* until it is first executed */
 	STAILQ_ENTRY(l0_command) links;
 	char name[];
 };
@@ -133,24 +136,25 @@ static void lose_sight_of_list(struct l0_call *call)
 		remove_list(list, false);
 }
 
-static bool keep_command(struct list *list, struct operation operation, l0_handle event,
-			 struct l0_signal *timer)
+static void keep_command(const struct l0_call *call, struct list *list, struct operation operation,
+			 l0_handle event, struct l0_signal *timer)
 {
 	size_t name_size = operation.name ? strlen(operation.name) + 1 : 0;
 	struct l0_command *command = malloc(sizeof(*command) + name_size);
 	struct l0_signal *signal = l0_signal_of(event);
 
 	if (!command)
-		return false;
+		return;
 	*command = (struct l0_command){ .operation = operation, .event = event, .timer = timer };
-	if (name_size)
+	if (name_size) {
 		command->operation.name = memcpy(command->name, operation.name, name_size);
+		agent_report_origin(&call->caller, call->began_ns, &command->origin);
+	}
 	STAILQ_INSERT_TAIL(&list->commands, command, links);
 	if (signal) {
 		signal->command = command;
 		signal->edition = list->edition;
 	}
-	return true;
 }
 
 /* In a mutable list, the program may give the command another event later on. */
@@ -207,7 +211,7 @@ void l0_append_end(struct l0_call *call, enum l0_place signal, struct operation 
 	struct list *list = list_of(L0_HANDLE(call, L0_OBJECT));
 
 	if (list && !call->result)
-		keep_command(list, operation, timer ? NULL : L0_HANDLE(call, signal), timer);
+		keep_command(call, list, operation, timer ? NULL : L0_HANDLE(call, signal), timer);
 	else if (list && timer)
 		l0_timer_give_back(timer);
 }
@@ -222,7 +226,7 @@ void l0_append_untimed(struct l0_call *call, enum l0_place place)
 	if (queue)
 		l0_signal_lose(signal, queue);
 	if (list)
-		keep_command(list, (struct operation){ 0 }, event, NULL);
+		keep_command(call, list, (struct operation){ 0 }, event, NULL);
 }
 
 /* The device is going to wipe the event's times, so it is first told to copy them. */
@@ -290,6 +294,8 @@ static struct l0_run *begin_run(struct l0_command *command, struct l0_queue *que
 	if (!run)
 		return NULL;
 	run->operation = &command->operation;
+	run->ticket = command->origin;
+	command->origin.channel = 0;
 	run->copy = is_copied(command) ? l0_timer_room(command->timer) : NULL;
 	run->earlier = earlier;
 	if (earlier)
@@ -328,11 +334,16 @@ static void begin_execution(struct l0_call *call)
 static void end_execution(struct l0_call *call)
 {
 	struct l0_queue *queue = running_queue(call);
+	struct ticket origin = { 0 };
 
 	if (!queue)
 		return;
 	for (struct l0_run *run = call->runs, *next; run; run = next) {
 		next = run->next_in_call;
+		if (!run->ticket.channel && !origin.channel)
+			agent_report_origin(&call->caller, call->began_ns, &origin);
+		if (!run->ticket.channel)
+			run->ticket = origin;
 		l0_run_submit(run, call, *run->operation);
 	}
 	if (!queue->is_immediate && !call->result)

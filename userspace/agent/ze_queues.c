@@ -106,8 +106,10 @@ static void collect(struct l0_queue *queue, bool is_thorough)
 
 void l0_queues_collect(bool is_thorough)
 {
-	for (struct l0_queue *queue = l0_queue_first(); queue; queue = LIST_NEXT(queue, links))
+	for (struct l0_queue *queue = l0_queue_first(); queue; queue = LIST_NEXT(queue, links)) {
 		collect(queue, is_thorough);
+		free_errands(queue, false);
+	}
 }
 
 void l0_queue_poll(struct l0_queue *queue, uint64_t time_ns)

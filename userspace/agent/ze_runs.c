@@ -134,10 +134,13 @@ void l0_run_submit(struct l0_run *run, const struct l0_call *call, struct operat
 	operation.device = queue->device->label;
 	operation.address = *queue->device->address ? queue->device->address : NULL;
 	operation.queue = queue->number;
+	run->ticket.call_ns = call->began_ns;
 	if (call->result)
 		agent_report_failed_call(&operation, &call->caller, call->began_ns);
-	else
+	else if (!run->ticket.channel)
 		agent_report_call(&operation, &call->caller, call->began_ns, &run->ticket);
+	else if (!agent_report_late_call(&operation, &run->ticket))
+		run->ticket.channel = 0;
 	run->serial = __atomic_add_fetch(&l0_last_serial, 1, __ATOMIC_RELAXED);
 	run->queued_ticks = l0_device_ticks(queue->device, call->began_ns);
 	if (run->signal && run->signal->is_counter)

@@ -13,7 +13,9 @@ struct context {
 	struct l0_batch *batches; /* newest first */
 	size_t batch_count;
 	struct l0_signal *spare;
+	size_t lent_count;
 	bool is_refused;
+	LIST_ENTRY(context) links;
 };
 
 struct l0_batch {
@@ -26,6 +28,7 @@ struct l0_batch {
 };
 
 static struct index contexts;
+static LIST_HEAD(, context) all_contexts;
 
 static struct l0_batch *add_batch(struct context *context)
 {
@@ -78,20 +81,24 @@ static struct l0_signal *add_timer(struct context *context)
 	return &batch->timers[batch->count++];
 }
 
+static struct context *context_of(l0_handle handle)
+{
+	struct context *context = index_find(&contexts, (uintptr_t)handle);
+
+	if (!context && (context = index_add(&contexts, (uintptr_t)handle, sizeof(*context))))
+		LIST_INSERT_HEAD(&all_contexts, context, links);
+	return context;
+}
+
 struct l0_signal *l0_timer_take(l0_handle handle)
 {
-	struct context *context =
-		index_find(&contexts, (uintptr_t)handle)
-			?: index_add(&contexts, (uintptr_t)handle, sizeof(*context));
-
-	if (!context)
-		return NULL;
-
-	struct l0_signal *timer = context->spare;
+	struct context *context = context_of(handle);
+	struct l0_signal *timer = context ? context->spare ?: add_timer(context) : NULL;
 
 	if (!timer)
-		return add_timer(context);
+		return NULL;
 	context->spare = timer->next_spare;
+	context->lent_count++;
 	return timer;
 }
 
@@ -108,6 +115,7 @@ void l0_timer_give_back(struct l0_signal *timer)
 		return;
 	timer->next_spare = timer->batch->context->spare;
 	timer->batch->context->spare = timer;
+	timer->batch->context->lent_count--;
 }
 
 struct l0_timestamps *l0_timer_room(const struct l0_signal *timer)
@@ -137,5 +145,15 @@ void l0_timers_destroy(l0_handle handle)
 			l0.MemFree(handle, batch->room);
 		free(batch);
 	}
+	LIST_REMOVE(context, links);
 	index_remove(&contexts, context);
+}
+
+void l0_timers_destroy_unused(void)
+{
+	for (struct context *context = LIST_FIRST(&all_contexts), *next; context; context = next) {
+		next = LIST_NEXT(context, links);
+		if (!context->lent_count)
+			l0_timers_destroy((l0_handle)context->handle);
+	}
 }

@@ -46,8 +46,10 @@ static void run_locked(l0_hook *hook, struct l0_call *call)
 static void collect_at_thread_end(struct l0_call *unused __attribute__((unused)))
 {
 	l0_queues_collect(true);
-	if (syscall(SYS_gettid) == getpid())
-		is_tracing = false;
+	if (syscall(SYS_gettid) != getpid())
+		return;
+	is_tracing = false;
+	l0_timers_destroy_unused();
 }
 
 /*

@@ -7,6 +7,8 @@
 
 #define SYMBOL_PREFIX "_ZTS"
 #define DEMANGLED_PREFIX "typeinfo name for "
+/* On CUDA and HIP, each kernel has a twin for launches with an offset. */
+#define TWIN_SUFFIX "_with_offset"
 #define WRAPPERS_MAX 4
 
 /* The templates that the runtime makes of a user's kernel, and which argument that is. */
@@ -130,9 +132,21 @@ static void simplify_scopes(GString *name)
 	}
 }
 
+static char *demangle_kernel(const char *symbol)
+{
+	char *demangled = demangle(NULL, symbol);
+
+	if (demangled || !g_str_has_suffix(symbol, TWIN_SUFFIX))
+		return demangled;
+
+	g_autofree char *original = g_strndup(symbol, strlen(symbol) - strlen(TWIN_SUFFIX));
+
+	return demangle(NULL, original);
+}
+
 char *sycl_kernel_name(const char *symbol)
 {
-	g_autofree char *demangled = sycl_is_kernel(symbol) ? demangle(NULL, symbol) : NULL;
+	g_autofree char *demangled = sycl_is_kernel(symbol) ? demangle_kernel(symbol) : NULL;
 
 	if (!demangled || !g_str_has_prefix(demangled, DEMANGLED_PREFIX))
 		return NULL;

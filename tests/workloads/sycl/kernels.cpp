@@ -1,5 +1,4 @@
-// kernels.cpp - SYCL kernels, named and sized in every way. Built by DPC++, in the test that runs
-// it.
+// kernels.cpp - SYCL kernels, named and sized in every way. The test builds it with DPC++.
 #include <cstdio>
 #include <sycl/sycl.hpp>
 
@@ -32,6 +31,21 @@ constexpr size_t ITEMS = 16384;
 __attribute__((noinline)) void awkward_sizes(sycl::queue &queue, float *data, size_t count)
 {
 	queue.parallel_for<Prime>(range<1>(count), [=](id<1> i) { data[i] += 1; });
+}
+
+// In bytes: 40,000 to the device, 30,000 within it, 20,000 back, and a fill of 10,000.
+__attribute__((noinline)) void move_bytes(sycl::queue &queue)
+{
+	static char host[40000] = "unharmed", back[20000];
+	char *first = sycl::malloc_device<char>(1 << 24, queue);
+	char *second = first + sizeof(host);
+
+	queue.memcpy(first, host, sizeof(host));
+	queue.memcpy(second, first, 30000);
+	queue.memcpy(back, second, sizeof(back));
+	queue.memset(first, 0, 10000).wait();
+	std::puts(back);
+	sycl::free(first, queue);
 }
 
 int main()
@@ -69,5 +83,6 @@ int main()
 				[=](id<1> k, auto &total) { total += data[k]; });
 	queue.wait();
 	std::printf("sum %.0f\n", *sum);
+	move_bytes(queue);
 	sycl::free(data, queue);
 }

@@ -1,5 +1,4 @@
-/* on_opencl.c - the calls that DPC++ makes for some of kernels.cpp, on PoCL, where it cannot run.
- */
+/* on_opencl.c - DPC++'s calls for some of kernels.cpp, for PoCL, on which DPC++ cannot run. */
 #include "opencl/session.h"
 
 #define WRAPPED(name) "_ZTSN4sycl3_V16detail19__pf_kernel_wrapperI" name "EE"

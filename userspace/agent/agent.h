@@ -8,6 +8,7 @@
 
 #include <errno.h>
 
+#include "agent/ranges.h"
 #include "agent/walk.h"
 #include "agent_channel.h"
 
@@ -79,3 +80,15 @@ void agent_report_wait(const char *runtime, const char *device, const char *call
  * are dropped, and so are notes past a process's 16th. A text is cut at 479 bytes. Takes the lock.
  */
 void agent_report_note(const char *runtime, const char *text);
+
+/* What the collector knows of one thread's range. Starts zeroed, and so again after a fork. */
+struct told_range {
+	uint32_t thread;
+	const struct range *range;
+};
+
+/*
+ * That thread, this one or another, is now in that range or in none. For its CPU samples: calls
+ * find their own. False if there was no room to say so. The caller holds the lock.
+ */
+bool agent_report_range(struct told_range *told, bool is_own, const struct range *range);

@@ -22,6 +22,7 @@ struct stacks {
 struct walk {
 	struct address_space *space;
 	enum stack_end end;
+	uint32_t range;
 	bool is_in_heap_agent, is_in_cupti;
 	uint32_t count, kernel_count; /* of locations in all, and of those the kernel's */
 	uint32_t locations[STACK_MAX_KERNEL_FRAMES + STACK_MAX_FRAMES]; /* leaf first */
@@ -233,7 +234,8 @@ static void deliver(struct stacks *stacks, const struct walk *walk, const void *
 	if (!walk->handler)
 		return;
 
-	uint32_t stack = catalog_root(catalog, walk->end, left ? walk->locations[--left] : 0);
+	uint32_t stack = catalog_root_in(catalog, walk->range, walk->end,
+					 left ? walk->locations[--left] : 0);
 
 	while (left)
 		stack = catalog_callee(catalog, stack, walk->locations[--left]);
@@ -269,6 +271,7 @@ void stacks_resolve(struct stacks *stacks, struct process *process, const struct
 
 	walk.space = process->space;
 	walk.is_in_heap_agent = false;
+	walk.range = raw->range;
 	walk.is_in_cupti = raw->may_begin_in_cupti;
 	walk.handler = handler;
 	walk.context = context;

@@ -143,6 +143,21 @@ int environment_add_heap_agent(char ***environment, const char *address, uint64_
 	return code;
 }
 
+/* ROCr splits the list at spaces, and takes out quotes and backslashes. */
+static void add_hsa_tool(char ***environment, const char *agent)
+{
+	const char *others = g_environ_getenv(*environment, AGENT_HSA_VARIABLE);
+	g_autoptr(GString) tools = g_string_new(others);
+
+	if (strstr(tools->str, AGENT_FILE_NAME))
+		return;
+	if (tools->len)
+		g_string_append_c(tools, ' ');
+	for (; *agent; agent++)
+		g_string_append_printf(tools, "%s%c", strchr(" \"\\", *agent) ? "\\" : "", *agent);
+	*environment = g_environ_setenv(*environment, AGENT_HSA_VARIABLE, tools->str, true);
+}
+
 /* A layer that the user has turned off stays off. The summary then says what is unseen. */
 static void add_level_zero_entry(char ***environment, const char *agent)
 {
@@ -181,9 +196,12 @@ int environment_add_agent(char ***environment, const char *address, const struct
 
 	if (!others || !strstr(others, AGENT_FILE_NAME))
 		*environment = g_environ_setenv(*environment, AGENT_LAYERS_VARIABLE, layers, true);
+	add_hsa_tool(environment, agent);
 	/* It names one library, so another tool's stays. */
 	*environment = g_environ_setenv(*environment, AGENT_CUDA_VARIABLE, agent, false);
 	*environment = g_environ_setenv(*environment, AGENT_COLLECTOR_VARIABLE, address, true);
+	/* NVTX takes one tool, so the user's own stays. */
+	*environment = g_environ_setenv(*environment, AGENT_NVTX_VARIABLE, agent, false);
 	return 0;
 }
 

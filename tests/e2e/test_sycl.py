@@ -7,7 +7,10 @@ import pytest
 
 import harness
 from cluster import installed
+from cuda import STEPS as CUDA_STEPS
+from cuda import needs_nvcc
 from harness import REPOSITORY, WORKLOADS
+from rocm import Rocm
 
 pytestmark = pytest.mark.root
 
@@ -71,6 +74,28 @@ def test_on_level_zero(out, work):
     text = summary(recording)
     assert "Huge 8589934592 4294967264 cut" in text
     assert "The range<> of some SYCL kernels was not seen" in text
+
+
+@pytest.mark.full
+def test_on_hip(out):
+    script = REPOSITORY / "tests/workloads/sycl/on_hip.py"
+    program = ["/usr/bin/python3", script, "libamdhip64.so.5", WORKLOADS / "sycl-on-hip.hsaco"]
+    recording = harness.record(out, *Rocm().job(*program), rate=199)
+
+    assert launches(recording) == {("Grid2D", "64x32", "32x64", 1), ("Prime", "1031", "1056", 1)}
+
+
+@needs_nvcc
+def test_on_cuda(out):
+    names = ["_ZTS6Grid3D", "_ZTS6Grid3D_with_offset", WRAPPED.format("5Prime")]
+    steps = [step for name in names for step in (f"function={name}", "launch=1")]
+    recording = harness.record(out, CUDA_STEPS, *steps, "wait", rate=199)
+
+    assert launches(recording) == {
+        ("Grid3D", "4x12x80", "80x12x4", 2),
+        ("Prime", None, "80x12x4", 1),
+    }
+    assert "The range<> of some SYCL kernels was not seen" in summary(recording)
 
 
 # Of kernels.cpp: the kernel, its range<>, what was launched, and how often.

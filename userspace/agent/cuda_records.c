@@ -3,6 +3,7 @@
 
 #include "agent/cuda_tool.h"
 #include "agent/lock.h"
+#include "agent/sycl_range.h"
 #include "base/clock.h"
 
 /* About 1,200 kernels, whose reports take a small part of the ring. */
@@ -94,6 +95,7 @@ static bool report_kernel(const struct cupti_kernel *kernel, uint64_t clock_lead
 							  { block[0], block[1], block[2] } }),
 	};
 
+	sycl_find_range(kernel, launch.name, &launch.shape, SYCL_ONES_LEFT_OUT);
 	if (limits->warp_size)
 		launch.resources = (struct agent_resources){
 			.wave_size = limits->warp_size,

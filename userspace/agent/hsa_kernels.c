@@ -6,6 +6,7 @@
 #include "agent/hsa_queues.h"
 #include "agent/index.h"
 #include "agent/lock.h"
+#include "agent/sycl_range.h"
 
 /* Kept for good, since a launch may be reported while its code is unloaded. */
 struct name {
@@ -167,6 +168,9 @@ void hsa_kernel_describe(const struct aql_packet *packet, const struct hsa_devic
 	operation->name = kernel && kernel->name ? kernel->name : nameless;
 	if (operation->name == nameless)
 		snprintf(nameless, HSA_NAMELESS_SIZE, "kernel@0x%" PRIx64, packet->kernel_object);
+	if (sycl_is_rounded(operation->name))
+		sycl_note_argument_block(kernel, packet->arguments);
+	sycl_find_range(kernel, operation->name, &operation->shape, SYCL_ONES_LEFT_OUT);
 }
 
 bool hsa_kernels_were_loaded(void)

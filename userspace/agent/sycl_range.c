@@ -1,5 +1,8 @@
 #include "agent/sycl_range.h"
 
+#include <sys/uio.h>
+#include <unistd.h>
+
 /* A SYCL kernel's symbol is that of its type's name. */
 #define TYPE_NAME "_ZTS"
 /* Far more than any factor that a range is rounded to. */
@@ -21,6 +24,15 @@ void sycl_note_first_argument(const void *kernel, const void *value, size_t size
 	first_argument.word_count = count < AGENT_MAX_DIMENSIONS ? count : AGENT_MAX_DIMENSIONS;
 	if (count)
 		memcpy(first_argument.words, value, first_argument.word_count * sizeof(uint64_t));
+}
+
+void sycl_note_argument_block(const void *kernel, uint64_t address)
+{
+	uint64_t words[AGENT_MAX_DIMENSIONS];
+	struct iovec here = { words, sizeof(words) }, there = { (void *)address, sizeof(words) };
+	ssize_t size = process_vm_readv(getpid(), &here, 1, &there, 1, 0);
+
+	sycl_note_first_argument(kernel, words, size > 0 ? (size_t)size : 0);
 }
 
 static bool skip(const char **text, const char *prefix)

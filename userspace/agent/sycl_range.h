@@ -16,6 +16,9 @@ enum sycl_dimensions {
 /* value may be NULL. */
 void sycl_note_first_argument(const void *kernel, const void *value, size_t size);
 
+/* Likewise, from a block of arguments that may have been freed, or may lie on the device. */
+void sycl_note_argument_block(const void *kernel, uint64_t address);
+
 bool sycl_is_rounded(const char *name);
 
 /* Fills in shape->range, if this launch is of a SYCL kernel and its range is certain. */

@@ -51,8 +51,7 @@ static void free_errands(struct l0_queue *queue, bool is_idle)
 	}
 }
 
-/* In a call of its own, so that whatever the driver thinks of it, the program's call is as it was.
- */
+/* In a call of its own: whatever the driver thinks of it, the program's call is as it was. */
 l0_handle l0_errand_open(struct l0_queue *queue)
 {
 	struct l0_list_description description = { .head.type = L0_LIST_DESCRIPTION,
@@ -107,8 +106,10 @@ static void collect(struct l0_queue *queue, bool is_thorough)
 
 void l0_queues_collect(bool is_thorough)
 {
-	for (struct l0_queue *queue = l0_queue_first(); queue; queue = LIST_NEXT(queue, links))
+	for (struct l0_queue *queue = l0_queue_first(); queue; queue = LIST_NEXT(queue, links)) {
 		collect(queue, is_thorough);
+		free_errands(queue, false);
+	}
 }
 
 void l0_queue_poll(struct l0_queue *queue, uint64_t time_ns)

@@ -29,9 +29,13 @@ static const char *const serving_modules[] = {
 };
 
 static const char *const serving_prefixes[] = {
-	"operator new",	       "std::",	     "__gnu_cxx::",	  "void std::", "for_alloc",
-	"_gfortran_internal_", "cudaMalloc", "libcudart_static_", "__cudart",	"cudart::",
-	"hipMalloc",	       NULL,
+	"operator new", "std::",
+	"__gnu_cxx::",	"void std::",
+	"for_alloc",	"_gfortran_internal_",
+	"cudaMalloc",	"libcudart_static_",
+	"__cudart",	"cudart::",
+	"hipMalloc",	"sycl::",
+	NULL,
 };
 
 static bool begins_with_any(const char *text, const char *const *prefixes)

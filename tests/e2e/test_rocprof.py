@@ -33,7 +33,9 @@ def read(path):
 
 
 def export(recording, *selection):
-    result = rankflame("export", "--format", "rocprof", "-o", "csv", *selection, recording.directory)
+    result = rankflame(
+        "export", "--format", "rocprof", "-o", "csv", *selection, recording.directory
+    )
     assert result.stdout == ""
     return result
 
@@ -43,13 +45,17 @@ def assert_statistics_follow_from_traces(folder, pid):
     database = sqlite3.connect(":memory:")
     database.execute("CREATE TABLE runs (name, ns)")
     database.executemany("INSERT INTO runs VALUES (:KernelName, :EndNs - :BeginNs)", trace)
-    expected = [",".join(map(str, (f'"{row[0]}"', *row[1:]))) for row in database.execute(STATISTICS)]
+    expected = [
+        ",".join(map(str, (f'"{row[0]}"', *row[1:]))) for row in database.execute(STATISTICS)
+    ]
     database.close()
     assert (folder / "results.stats.csv").read_text().splitlines()[1:] == expected
 
     runs = {}
     for row in read(folder / f"{pid}_kernel_trace.csv"):
-        runs.setdefault(row["Kernel_Name"], []).append(row["End_Timestamp"] - row["Start_Timestamp"])
+        runs.setdefault(row["Kernel_Name"], []).append(
+            row["End_Timestamp"] - row["Start_Timestamp"]
+        )
     rows = read(folder / f"{pid}_kernel_stats.csv")
     assert [row["Name"] for row in rows] == sorted(runs, key=lambda name: -sum(runs[name]))
     for row in rows:

@@ -80,6 +80,10 @@ static void gaps_are_blamed_on_the_thread_that_the_device_waited_for(G_GNUC_UNUS
 		    "last. Meanwhile it ran pack, for about 4.00 s. Most of the idle time was in 1 "
 		    "gap before axpy, called from step. See --table gpu_idle.");
 
+	/* An excerpt works them out again. */
+	assert_says(known_output("report --table gpu_idle --format csv --since 2001-01-01 out"),
+		    "\n0,gpu0,pack,app,4.000000,66.66,800,");
+
 	/* A merged file answers from its overview. */
 	const char *summary = known_summary("");
 
@@ -210,7 +214,8 @@ static void a_wait_is_named_by_the_programs_own_call(G_GNUC_UNUSED void **state)
 		"cuMemcpy", 0, 3);
 	wait_in(store, rank, "main|finish|sycl::queue::wait|libsycl.so.8!wait_proxy|libx.so!inner",
 		"clFinish", 3, 5);
-	wait_in(store, rank, "main|libamdhip64.so.6!libamdhip64.so.6+0x10", "hsa_signal_wait", 5, 6);
+	wait_in(store, rank, "main|libamdhip64.so.6!libamdhip64.so.6+0x10", "hsa_signal_wait", 5,
+		6);
 	known_close(store);
 	assert_rows(CSV("gpu_waits"), "0,,cudaMemcpy,step,1,3000000,3000000,node1,101,,w\n"
 				      "0,,sycl::queue::wait,finish,1,2000000,2000000,node1,101,,w\n"

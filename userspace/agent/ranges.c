@@ -192,7 +192,8 @@ static void add_range(struct open_range open)
 		return;
 	if (!open.is_started && open.level != RANGE_INNERMOST)
 		close_pushed(open.domain, open.level);
-	if (own->depth == DEPTH_MAX || own->too_deep || (open.is_started && own->started_count == STARTED_MAX)) {
+	if (own->depth == DEPTH_MAX || own->too_deep ||
+	    (open.is_started && own->started_count == STARTED_MAX)) {
 		own->too_deep += !open.is_started && open.level == RANGE_INNERMOST;
 		meet(OF_DEPTH, open.interface);
 		return;

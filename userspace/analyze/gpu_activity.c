@@ -126,7 +126,8 @@ static void add_idle_rows(const struct merged_node *merged, int64_t id,
 		} else if (row->metric == METRIC_GPU) {
 			const struct gpu_operation_row *operation = stack.leaf->operation;
 			bool is_transfer = operation && operation->direction;
-			struct idle_gaps key = { .operation = is_transfer ? gpu_call_of(path) : path->frame,
+			struct idle_gaps key = { .operation = is_transfer ? gpu_call_of(path)
+									  : path->frame,
 						 .caller = gpu_caller_of(path) };
 			struct idle_gaps *sum = keyed_get(gaps, &key);
 

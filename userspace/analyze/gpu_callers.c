@@ -14,11 +14,17 @@ static bool starts_with_any(const char *text, const char *const *prefixes)
 
 static bool is_in_runtime_library(const struct frame *frame)
 {
-	static const char *const libraries[] = {
-		"libOpenCL.", "libamdhip64.", "libhsa-runtime64.", "libcuda.",	   "libcudart",
-		"libze_",     "libsycl.",     "libur_",		   "libomptarget", "libdrm",
-		NULL
-	};
+	static const char *const libraries[] = { "libOpenCL.",
+						 "libamdhip64.",
+						 "libhsa-runtime64.",
+						 "libcuda.",
+						 "libcudart",
+						 "libze_",
+						 "libsycl.",
+						 "libur_",
+						 "libomptarget",
+						 "libdrm",
+						 NULL };
 
 	return starts_with_any(frame->module, libraries);
 }
@@ -26,8 +32,8 @@ static bool is_in_runtime_library(const struct frame *frame)
 /* nvcc links CUDA's runtime into the program, and much of SYCL's is in its headers. */
 static bool has_runtimes_name(const struct frame *frame)
 {
-	static const char *const prefixes[] = { "__cuda", "cudart::", "libcudart_static_", "sycl::",
-						NULL };
+	static const char *const prefixes[] = { "__cuda", "cudart::", "libcudart_static_",
+						"sycl::", NULL };
 
 	return (frame->kind == FRAME_NATIVE || frame->kind == FRAME_INLINED) &&
 	       (starts_with_any(frame->name, prefixes) ||

@@ -51,7 +51,7 @@ def places(stacks):
         ranges = ranges_of(frames)
         assert ranges_of(frames[: len(ranges)]) == ranges
         for name in frames:
-            if name.startswith("in_"):
+            if name.startswith("in_") and not name.endswith("]"):
                 seen.setdefault(name, set()).add(ranges)
     return seen
 

@@ -81,7 +81,7 @@ static void gaps_are_blamed_on_the_thread_that_the_device_waited_for(G_GNUC_UNUS
 		    "gap before axpy, called from step. See --table gpu_idle.");
 
 	/* An excerpt works them out again. */
-	assert_says(known_output("report --table gpu_idle --format csv --since 2001-01-01 out"),
+	assert_says(known_run("report --table gpu_idle --format csv --since 2001-01-01 out").out,
 		    "\n0,gpu0,pack,app,4.000000,66.66,800,");
 
 	/* A merged file answers from its overview. */

@@ -18,12 +18,17 @@ ALWAYS_INLINE void work(void *buffer)
 	spin(SPIN_SECONDS);
 }
 
-void in_library(void *buffer);
+FRAME void in_library(void *buffer)
+{
+	work(buffer);
+}
 
-void in_library(void *buffer)
+void use_library(void *buffer);
+
+void use_library(void *buffer)
 {
 	printf("%d\n", roctxRangePushA("library"));
-	work(buffer);
+	in_library(buffer);
 	printf("%d\n", roctxRangePop());
 }
 
@@ -74,7 +79,7 @@ int main(int argc, char **argv)
 
 	in_outer(buffer);
 	if (library)
-		((void (*)(void *))dlsym(library, "in_library"))(buffer);
+		((void (*)(void *))dlsym(library, "use_library"))(buffer);
 
 	uint64_t id = roctxRangeStartA("started");
 

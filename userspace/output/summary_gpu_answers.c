@@ -184,7 +184,7 @@ static void write_sharing(const struct profile *profile, FILE *out)
 
 		if (!own->spare_count)
 			continue;
-		nodes += own->device->node != counted;
+		nodes += !worst || own->device->node != counted;
 		counted = own->device->node;
 		worst = !worst || own->ranks->len > worst->ranks->len ? own : worst;
 	}

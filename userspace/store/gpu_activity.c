@@ -3,6 +3,8 @@
  *
  * They take a pass over every record of a rank, so each node does it once, as it seals.
  */
+#include <string.h>
+
 #include "base/cleanup.h"
 #include "base/id_map.h"
 #include "store/database.h"
@@ -241,7 +243,7 @@ int database_add_gpu_activity(struct database *database)
 	while (!result && sqlite3_step(query) == SQLITE_ROW) {
 		const char *name = (const char *)sqlite3_column_text(query, RANK) ?: "";
 
-		if (g_strcmp0(name, work.name) != 0) {
+		if (!work.name || strcmp(name, work.name) != 0) {
 			if (work.name)
 				result = put_rank(database, &work, resolution_ns <= 0, &last_id);
 			rank_work_begin(&work, name);

@@ -150,7 +150,7 @@ static void settle(struct record_stream *stream)
 {
 	struct cursor_in_block *top = cursor_at(stream, 0);
 
-	if (top->position == top->count) {
+	if (!top->records || top->position == top->count) {
 		unload(stream, top);
 		g_array_remove_index_fast(stream->heap, 0);
 	} else {

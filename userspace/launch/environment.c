@@ -164,6 +164,8 @@ int environment_add_agent(char ***environment, const char *address, const struct
 	/* It names one library, so another tool's stays. */
 	*environment = g_environ_setenv(*environment, AGENT_CUDA_VARIABLE, agent, false);
 	*environment = g_environ_setenv(*environment, AGENT_COLLECTOR_VARIABLE, address, true);
+	/* NVTX takes one tool, so the user's own stays. */
+	*environment = g_environ_setenv(*environment, AGENT_NVTX_VARIABLE, agent, false);
 	return 0;
 }
 

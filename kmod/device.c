@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0-or-later
-/* device.c - /dev/rankflame: fences are armed for as long as any recording holds it open. */
+/* device.c - /dev/rankflame: while a recording holds it open, fences are armed and queues watched.
+ */
 #include <linux/capability.h>
 #include <linux/fs.h>
 #include <linux/miscdevice.h>
@@ -8,6 +9,7 @@
 
 #include "../include/module_interface.h"
 #include "fence_arming.h"
+#include "queue_timer.h"
 
 static DEFINE_MUTEX(recordings_lock);
 static unsigned int recordings;
@@ -18,17 +20,23 @@ static int device_open(struct inode *inode, struct file *file)
 
 	if (!perfmon_capable())
 		return -EPERM;
+	file->private_data = queue_timer_new();
+	if (!file->private_data)
+		return -ENOMEM;
 	mutex_lock(&recordings_lock);
 	if (!recordings)
 		code = fence_arming_start();
 	if (!code)
 		recordings++;
 	mutex_unlock(&recordings_lock);
+	if (code)
+		queue_timer_free(file->private_data);
 	return code;
 }
 
 static int device_release(struct inode *inode, struct file *file)
 {
+	queue_timer_free(file->private_data);
 	mutex_lock(&recordings_lock);
 	if (!--recordings)
 		fence_arming_stop();
@@ -45,11 +53,17 @@ static ssize_t device_read(struct file *file, char __user *buffer, size_t size, 
 	return simple_read_from_buffer(buffer, size, position, line, length);
 }
 
+static long device_control(struct file *file, unsigned int command, unsigned long argument)
+{
+	return queue_timer_control(file->private_data, command, argument);
+}
+
 static const struct file_operations operations = {
 	.owner = THIS_MODULE,
 	.open = device_open,
 	.release = device_release,
 	.read = device_read,
+	.unlocked_ioctl = device_control,
 };
 
 /* CAP_PERFMON decides who may open it, not the mode: a recording need not be root's. */
@@ -73,5 +87,5 @@ static void __exit rankflame_exit(void)
 
 module_init(rankflame_init);
 module_exit(rankflame_exit);
-MODULE_DESCRIPTION("True completion times of i915 requests, while rankflame records");
+MODULE_DESCRIPTION("True completion times of i915 requests, and samples of AMD queues");
 MODULE_LICENSE("GPL");

@@ -39,6 +39,7 @@ enum event_kind {
 	/* These come with a stack, as a sample does. */
 	EVENT_DRIVER_SUBMIT,
 	EVENT_LAUNCH,
+	EVENT_DOORBELL,
 	EVENT_MEMORY,
 	EVENT_HEAP,
 	EVENT_BUFFER,

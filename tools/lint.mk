@@ -43,7 +43,8 @@ KERNEL_INCLUDES = $(foreach part,/ /uapi,$(foreach folder,arch/x86/include inclu
 	$(KERNEL)/headers/include
 KERNEL_FLAGS = -std=gnu11 -O2 -nostdinc -D__KERNEL__ -DMODULE -DCC_USING_FENTRY \
 	-DKBUILD_MODNAME='"lint"' -D__KBUILD_MODNAME=lint $(addprefix -isystem ,$(KERNEL_INCLUDES)) \
-	-include linux/kconfig.h -include linux/compiler_types.h -I$(<D) -DHAS_JOB_ARM -DHAS_NUM_PAGES
+	-include linux/kconfig.h -include linux/compiler_types.h -I$(<D) -DHAS_JOB_ARM -DHAS_NUM_PAGES \
+	-DPIN_TAKES_AREAS
 KERNEL_TIDY := $(addprefix lint-tidy/,$(wildcard kmod/*.c tests/modules/*/*.c))
 $(KERNEL_TIDY): TIDY_FLAGS = $(KERNEL_FLAGS)
 # The kernel, and OpenCL, decide which parameters their callbacks have.

@@ -60,6 +60,42 @@ GArray *probe_sites_at_local_entries(struct elf_file *file, const char *const *n
 	return find_entries(file, &symbols, names);
 }
 
+static uint64_t exported_variable(const struct elf_file *file, const char *name)
+{
+	struct cursor symbols = elf_file_section_bytes(file, ".dynsym");
+	struct cursor strings = elf_file_dynamic_strings(file);
+	GElf_Sym symbol;
+
+	while (cursor_read(&symbols, &symbol, sizeof(symbol))) {
+		struct cursor text = cursor_from(strings, symbol.st_name);
+
+		if (GELF_ST_TYPE(symbol.st_info) == STT_OBJECT && symbol.st_shndx != SHN_UNDEF &&
+		    !g_strcmp0(cursor_string(&text), name))
+			return symbol.st_value;
+	}
+	return 0;
+}
+
+GArray *probe_sites_of_variables(struct elf_file *file, const char *const *names)
+{
+	GArray *sites = g_array_new(false, false, sizeof(uint64_t));
+	uint64_t bias = 0;
+
+	for (guint i = 0; i < file->segments->len; i++) {
+		const GElf_Phdr *segment = &g_array_index(file->segments, GElf_Phdr, i);
+
+		if (segment->p_type == PT_LOAD && segment->p_flags & PF_X)
+			bias = segment->p_vaddr - segment->p_offset;
+	}
+	for (; *names; names++) {
+		uint64_t address = exported_variable(file, *names);
+		uint64_t offset = address && address - bias <= UINT32_MAX ? address - bias : 0;
+
+		g_array_append_val(sites, offset);
+	}
+	return sites;
+}
+
 static void find_callees(const struct elf_file *file, const char *const *names,
 			 const struct callees *callees)
 {

@@ -17,3 +17,6 @@ GArray *probe_sites_at_local_entries(struct elf_file *file, const char *const *n
 /* In order, the instructions to which the file's direct calls of these imported functions return.
  */
 GArray *probe_sites_after_calls(struct elf_file *file, const char *const *names);
+
+/* For each name, where an exported variable would lie if the file were laid out as its code is. */
+GArray *probe_sites_of_variables(struct elf_file *file, const char *const *names);

@@ -6,12 +6,27 @@
 #include "base/clock.h"
 
 static const char *const body_types[MESSAGE_KINDS] = {
-	[ASK_TABLE] = "(uat)",	      [ASK_SYMBOLS] = "(uat)",	  [ASK_LINES] = "(uat)",
-	[ASK_FORGET] = "(uat)",	      [DEBUG_FILES] = "()",	  [WANT_DEBUG_FILES] = "(ayay)",
-	[REPLY_ERROR] = "(iay)",      [REPLY_TABLE] = "(ayuuat)", [REPLY_SYMBOLS] = "(ayaya(tbay))",
-	[REPLY_LINES] = "a(uuuayay)", [ASK_ENTRIES] = "as",	  [ASK_RETURN_SITES] = "as",
-	[REPLY_SITES] = "at",	      [ASK_RETURNS] = "as",	  [ASK_JUMPS_AWAY] = "as",
-	[ASK_KERNEL] = "(uat)",	      [REPLY_KERNEL] = "ay",	  [ASK_LOCAL_ENTRIES] = "as",
+	[ASK_TABLE] = "(uat)",
+	[ASK_SYMBOLS] = "(uat)",
+	[ASK_LINES] = "(uat)",
+	[ASK_FORGET] = "(uat)",
+	[DEBUG_FILES] = "()",
+	[WANT_DEBUG_FILES] = "(ayay)",
+	[REPLY_ERROR] = "(iay)",
+	[REPLY_TABLE] = "(ayuuat)",
+	[REPLY_SYMBOLS] = "(ayaya(tbay))",
+	[REPLY_LINES] = "a(uuuayay)",
+	[ASK_ENTRIES] = "as",
+	[ASK_RETURN_SITES] = "as",
+	[REPLY_SITES] = "at",
+	[ASK_RETURNS] = "as",
+	[ASK_JUMPS_AWAY] = "as",
+	[ASK_KERNEL] = "(uat)",
+	[REPLY_KERNEL] = "ay",
+	[ASK_LOCAL_ENTRIES] = "as",
+	[ASK_VARIABLES] = "as",
+	[ASK_AMD_KERNELS] = "(uat)",
+	[REPLY_AMD_KERNELS] = "(ua(tayay))",
 };
 
 struct header {

@@ -20,22 +20,25 @@ enum message_kind {
 	ASK_SYMBOLS,
 	ASK_LINES,
 	ASK_KERNEL,
-	ASK_FORGET, /* the same, with no descriptor and no reply */
+	ASK_FORGET,	 /* the same, with no descriptor and no reply */
+	ASK_AMD_KERNELS, /* as the first: the offsets are those of a code object's start and end */
 	/* function names; with the file's descriptor */
 	ASK_ENTRIES,
 	ASK_LOCAL_ENTRIES,
+	ASK_VARIABLES,
 	ASK_RETURN_SITES,
 	ASK_RETURNS,
 	ASK_JUMPS_AWAY,
 	DEBUG_FILES, /* descriptors alone */
 
-	WANT_DEBUG_FILES, /* build id, link */
-	REPLY_ERROR,	  /* errno, text */
-	REPLY_TABLE,	  /* damage, first bucket, bucket count, words */
-	REPLY_SYMBOLS,	  /* damage, build id, [start, is MPI, name] */
-	REPLY_LINES,	  /* [offset index, depth, line, function, file] */
-	REPLY_SITES,	  /* offsets */
-	REPLY_KERNEL,	  /* symbol */
+	WANT_DEBUG_FILES,  /* build id, link */
+	REPLY_ERROR,	   /* errno, text */
+	REPLY_TABLE,	   /* damage, first bucket, bucket count, words */
+	REPLY_SYMBOLS,	   /* damage, build id, [start, is MPI, name] */
+	REPLY_LINES,	   /* [offset index, depth, line, function, file] */
+	REPLY_SITES,	   /* offsets */
+	REPLY_KERNEL,	   /* symbol */
+	REPLY_AMD_KERNELS, /* the object's e_flags, [address, name, descriptor] */
 	MESSAGE_KINDS,
 };
 

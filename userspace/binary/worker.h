@@ -112,9 +112,16 @@ int worker_find_local_entries(struct worker *worker, const struct binary_file *f
 			      const char *const *names, GArray **offsets, struct error *err);
 int worker_find_return_sites(struct worker *worker, const struct binary_file *file,
 			     const char *const *names, GArray **offsets, struct error *err);
+/* Exported variables, as far from the entries as they are in memory. These are not in the file. */
+int worker_find_variables(struct worker *worker, const struct binary_file *file,
+			  const char *const *names, GArray **offsets, struct error *err);
 /* Where exported functions return or, with by_jump, jump to an imported one. */
 int worker_find_exits(struct worker *worker, const struct binary_file *file,
 		      const char *const *names, bool by_jump, GArray **offsets, struct error *err);
+
+/* The kernels of the AMD code object from start to end, for amd_listing_find(). */
+int worker_read_amd_kernels(struct worker *worker, const struct binary_file *file, uint64_t start,
+			    uint64_t end, GVariant **listing, struct error *err);
 
 /* Makes the worker close the file and drop what it kept of it. */
 void worker_forget(struct worker *worker, uint32_t file_id);

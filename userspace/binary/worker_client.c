@@ -278,11 +278,27 @@ int worker_read_kernel(struct worker *worker, const struct binary_file *file,
 	return 0;
 }
 
+int worker_read_amd_kernels(struct worker *worker, const struct binary_file *file, uint64_t start,
+			    uint64_t end, GVariant **listing, struct error *err)
+{
+	cleanup(message_release) struct message reply = { 0 };
+	int result = ask(worker, ASK_AMD_KERNELS, file,
+			 about_offsets(file->id, (uint64_t[]){ start, end }, 2), &reply, err);
+
+	if (result)
+		return result;
+	if (reply.kind != REPLY_AMD_KERNELS)
+		return give_up(worker, -EBADMSG, err);
+	*listing = g_variant_ref(reply.body);
+	return 0;
+}
+
 static int find_sites(struct worker *worker, enum message_kind kind, const struct binary_file *file,
 		      const char *const *names, GArray **offsets, struct error *err)
 {
 	cleanup(message_release) struct message reply = { 0 };
-	bool is_one_each = kind == ASK_ENTRIES || kind == ASK_LOCAL_ENTRIES;
+	bool is_one_each =
+		kind == ASK_ENTRIES || kind == ASK_LOCAL_ENTRIES || kind == ASK_VARIABLES;
 	size_t least = is_one_each ? g_strv_length((char **)names) : 0;
 	size_t most = is_one_each ? least : PROBE_SITES_MAX;
 	int result = ask(worker, kind, file, g_variant_new_strv(names, -1), &reply, err);
@@ -303,6 +319,12 @@ int worker_find_local_entries(struct worker *worker, const struct binary_file *f
 			      const char *const *names, GArray **offsets, struct error *err)
 {
 	return find_sites(worker, ASK_LOCAL_ENTRIES, file, names, offsets, err);
+}
+
+int worker_find_variables(struct worker *worker, const struct binary_file *file,
+			  const char *const *names, GArray **offsets, struct error *err)
+{
+	return find_sites(worker, ASK_VARIABLES, file, names, offsets, err);
 }
 
 int worker_find_return_sites(struct worker *worker, const struct binary_file *file,

@@ -4,6 +4,7 @@
 
 #include "base/cleanup.h"
 #include "base/clock.h"
+#include "binary/amd_listing.h"
 #include "binary/confinement.h"
 #include "binary/exit_sites.h"
 #include "binary/file_cache.h"
@@ -107,6 +108,14 @@ static int send_kernel(struct cached_file *file, const uint64_t *offsets, size_t
 	return send_reply(REPLY_KERNEL, g_variant_new_bytestring(symbol ?: ""));
 }
 
+static int send_amd_kernels(int fd, const uint64_t *offsets, size_t count)
+{
+	GVariant *listing = count == 2 ? amd_listing_read(fd, offsets[0], offsets[1]) : NULL;
+
+	return listing ? send_reply(REPLY_AMD_KERNELS, listing)
+		       : send_error(-ENOEXEC, &(struct error){ "it is no AMD code object" });
+}
+
 static int send_lines(struct cached_file *file, const uint64_t *offsets, size_t count)
 {
 	uint64_t cpu_before_ns = clock_read_ns(CLOCK_PROCESS_CPUTIME_ID);
@@ -138,6 +147,8 @@ static GArray *find_sites(enum message_kind kind, struct elf_file *file, const c
 		return probe_sites_at_entries(file, names);
 	if (kind == ASK_LOCAL_ENTRIES)
 		return probe_sites_at_local_entries(file, names);
+	if (kind == ASK_VARIABLES)
+		return probe_sites_of_variables(file, names);
 	if (kind == ASK_RETURN_SITES)
 		return probe_sites_after_calls(file, names);
 	return exit_sites(file, names, kind == ASK_RETURNS ? EXIT_BY_RETURN : EXIT_BY_JUMP);
@@ -183,6 +194,10 @@ static int answer(struct file_cache *cache, struct message *request)
 	}
 
 	const uint64_t *offsets = g_variant_get_fixed_array(list, &count, sizeof(*offsets));
+
+	if (request->kind == ASK_AMD_KERNELS)
+		return send_amd_kernels(request->fds[0], offsets, count);
+
 	int result = file_cache_get(cache, id, request->fds[--request->fd_count], &file, &err);
 
 	if (result)

@@ -71,7 +71,7 @@ void device_uses_set(struct device_uses *uses, const struct process *process, ui
 /* The jobs that tracepoints see beside KFD's queues move memory, and are not its kernels. */
 static unsigned int unseen_work(const struct process *process, const struct gpu_share *share)
 {
-	if (process->has_launches)
+	if (process->has_launches || process->has_doorbells)
 		return 0;
 	return process->has_driver_jobs ? share->work & ~WORK_ON_ENGINES : share->work;
 }

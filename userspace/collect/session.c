@@ -10,6 +10,7 @@
 #include "collect/binaries.h"
 #include "collect/coverage.h"
 #include "collect/device_source.h"
+#include "collect/doorbell_source.h"
 #include "collect/driver_source.h"
 #include "collect/heap_probe_source.h"
 #include "collect/lifecycle_source.h"
@@ -140,8 +141,10 @@ static void open_optional_sources(struct session *session, const struct collecto
 	add_if_open(session, memory);
 	add_if_open(session, heap_probe_source_open(&parts, memory_source_calls_fd(memory)));
 	add_if_open(session, driver_source_open(&parts));
-	if (options->has_probes)
-		add_if_open(session, probe_source_open(&parts));
+	if (!options->has_probes)
+		return;
+	add_if_open(session, probe_source_open(&parts));
+	add_if_open(session, doorbell_source_open(&parts));
 }
 
 static int open_bpf_sources(struct session *session, const struct collector_options *options,

@@ -21,6 +21,7 @@ struct process {
 	/* These outlast an exec. */
 	bool loaded_opencl_driver, loaded_cuda_driver, loaded_agent, has_agent;
 	bool has_launches, has_driver_jobs; /* seen by the agent or probes, and by tracepoints */
+	bool has_doorbells;		    /* its AMD queues are seen by probes */
 	bool has_heap_agent;		    /* mapped, since its last exec */
 	bool is_heap_cut;		    /* its heap probes were taken out */
 	unsigned int program_count;	    /* 0 while it is a mere fork of its parent */

@@ -35,6 +35,9 @@ static const struct cause cuts[STACK_END_COUNT] = {
 	[STACK_COPY_STOPPED] = { "copy_stopped",
 				 "the kernel's copy stopped at a page that was never touched",
 				 "record with --sampler timer, or with BPF" },
+	[STACK_NOT_TAKEN] = { "not_taken", "their kernels were queued before the probes came",
+			      NULL },
+	[STACK_NO_ROOM] = { "no_room", "the collector fell behind", "leave it some CPU time" },
 };
 
 static const struct loss_cause losses[LOSS_COUNT] = {
@@ -86,6 +89,11 @@ static const struct loss_cause losses[LOSS_COUNT] = {
 				   "leave it some CPU time" },
 				 "kernel launches",
 				 false },
+	[LOSS_UNREADABLE_PACKETS] = { { "unreadable_packets",
+					"their queue was not in memory, or had been written over",
+					"start the job with rankflame record" },
+				      "GPU packets",
+				      false },
 	[LOSS_DRIVER_EVENTS] = { { "driver_events", "the collector fell behind",
 				   "leave it some CPU time" },
 				 "events of GPU drivers on the node",

@@ -10,6 +10,7 @@
 #include "agent_channel.h"
 #include "base/cleanup.h"
 #include "base/text.h"
+#include "ze_entry.h"
 
 static bool is_set_by_sudo(const char *name)
 {
@@ -142,6 +143,38 @@ int environment_add_heap_agent(char ***environment, const char *address, uint64_
 	return code;
 }
 
+/* ROCr splits the list at spaces, and takes out quotes and backslashes. */
+static void add_hsa_tool(char ***environment, const char *agent)
+{
+	const char *others = g_environ_getenv(*environment, AGENT_HSA_VARIABLE);
+	g_autoptr(GString) tools = g_string_new(others);
+
+	if (strstr(tools->str, AGENT_FILE_NAME))
+		return;
+	if (tools->len)
+		g_string_append_c(tools, ' ');
+	for (; *agent; agent++)
+		g_string_append_printf(tools, "%s%c", strchr(" \"\\", *agent) ? "\\" : "", *agent);
+	*environment = g_environ_setenv(*environment, AGENT_HSA_VARIABLE, tools->str, true);
+}
+
+/* A layer that the user has turned off stays off. The summary then says what is unseen. */
+static void add_level_zero_entry(char ***environment, const char *agent)
+{
+	g_autofree char *directory = g_path_get_dirname(agent);
+	g_autofree char *folder = g_build_filename(directory, ZE_ENTRY_FOLDER, NULL);
+	const char *others = g_environ_getenv(*environment, "LD_LIBRARY_PATH");
+	g_autofree char *path = g_strjoin(":", folder, others && *others ? others : NULL, NULL);
+
+	/* ld.so would split it, and take a piece for a relative path. */
+	if (strchr(folder, ';'))
+		return;
+	if (!others || !g_str_has_prefix(others, folder))
+		*environment = g_environ_setenv(*environment, "LD_LIBRARY_PATH", path, true);
+	*environment = g_environ_setenv(*environment, ZE_ENTRY_VARIABLE, "1", false);
+	*environment = g_environ_setenv(*environment, ZE_TRACING_VARIABLE, "1", false);
+}
+
 int environment_add_agent(char ***environment, const char *address, const struct identity *user,
 			  struct error *err)
 {
@@ -155,12 +188,15 @@ int environment_add_agent(char ***environment, const char *address, const struct
 			" beside %s: run make install, or pass --no-agent",
 			program ? program : "rankflame");
 
+	add_level_zero_entry(environment, agent);
+
 	const char *others = g_environ_getenv(*environment, AGENT_LAYERS_VARIABLE);
 	g_autofree char *layers =
 		others && *others ? g_strjoin(":", others, agent, NULL) : g_strdup(agent);
 
 	if (!others || !strstr(others, AGENT_FILE_NAME))
 		*environment = g_environ_setenv(*environment, AGENT_LAYERS_VARIABLE, layers, true);
+	add_hsa_tool(environment, agent);
 	/* It names one library, so another tool's stays. */
 	*environment = g_environ_setenv(*environment, AGENT_CUDA_VARIABLE, agent, false);
 	*environment = g_environ_setenv(*environment, AGENT_COLLECTOR_VARIABLE, address, true);

@@ -149,7 +149,7 @@ static void place(struct thread *thread, unsigned depth)
 {
 	struct open_range *open = &thread->open[depth];
 	const struct range *outer = depth ? open[-1].range : NULL;
-	uint64_t key = hash_word(hash_word((uintptr_t)outer, (uintptr_t)open->name),
+	uint64_t key = hash_word(hash_word(outer ? outer->key : 0, (uintptr_t)open->name),
 				 (uintptr_t)open->interface);
 	struct range *range = index_find(&ranges, key);
 
@@ -192,7 +192,8 @@ static void add_range(struct open_range open)
 		return;
 	if (!open.is_started && open.level != RANGE_INNERMOST)
 		close_pushed(open.domain, open.level);
-	if (own->depth == DEPTH_MAX || (open.is_started && own->started_count == STARTED_MAX)) {
+	if (own->depth == DEPTH_MAX || own->too_deep ||
+	    (open.is_started && own->started_count == STARTED_MAX)) {
 		own->too_deep += !open.is_started && open.level == RANGE_INNERMOST;
 		meet(OF_DEPTH, open.interface);
 		return;

@@ -1,11 +1,13 @@
 #include "agent/sycl_range.h"
 
+#include <sys/uio.h>
+#include <unistd.h>
+
 /* A SYCL kernel's symbol is that of its type's name. */
 #define TYPE_NAME "_ZTS"
 /* Far more than any factor that a range is rounded to. */
 #define ROUNDING_MAX 4096
-/* A range too large for the device is cut to one of at least this, whose items take several turns.
- */
+/* A range too large for the device is cut to at least this, and its items take several turns. */
 #define CUT_RANGE_MIN (UINT64_C(1) << 20)
 
 static __thread struct {
@@ -22,6 +24,15 @@ void sycl_note_first_argument(const void *kernel, const void *value, size_t size
 	first_argument.word_count = count < AGENT_MAX_DIMENSIONS ? count : AGENT_MAX_DIMENSIONS;
 	if (count)
 		memcpy(first_argument.words, value, first_argument.word_count * sizeof(uint64_t));
+}
+
+void sycl_note_argument_block(const void *kernel, uint64_t address)
+{
+	uint64_t words[AGENT_MAX_DIMENSIONS];
+	struct iovec here = { words, sizeof(words) }, there = { (void *)address, sizeof(words) };
+	ssize_t size = process_vm_readv(getpid(), &here, 1, &there, 1, 0);
+
+	sycl_note_first_argument(kernel, words, size > 0 ? (size_t)size : 0);
 }
 
 static bool skip(const char **text, const char *prefix)
@@ -69,8 +80,7 @@ static bool explains(const struct agent_shape *shape, uint32_t dimensions)
 	return true;
 }
 
-/* The argument may go on with what the kernel captured, so its size need not tell the dimensions.
- */
+/* The argument may go on with what the kernel captured, so its size does not tell the count. */
 static void take_from_argument(struct agent_shape *shape, uint32_t most)
 {
 	uint32_t found = 0;

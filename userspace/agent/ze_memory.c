@@ -1,6 +1,7 @@
 /* ze_memory.c - allocations on the device, copies and fills. */
 #include "agent/blocks.h"
 #include "agent/lock.h"
+#include "agent/unified_memory.h"
 #include "agent/ze.h"
 
 static void report_block(const struct l0_call *call, enum l0_place bytes, enum l0_place out)
@@ -41,23 +42,16 @@ static void free_block_by_policy(struct l0_call *call)
 	report_release(L0_HANDLE(call, L0_FREE_EXT_ADDRESS));
 }
 
-/* 0 for memory that the driver does not know, which is the host's. */
-static uint32_t memory_type(l0_handle context, const void *address)
+/* Memory that the driver does not know is the host's. */
+static enum memory_home home_of(l0_handle context, const void *address)
 {
 	struct l0_memory_properties properties = { .head.type = L0_MEMORY_PROPERTIES };
 
 	if (!context || !address || l0.MemGetAllocProperties(context, address, &properties, NULL))
-		return 0;
-	return properties.type;
-}
-
-static enum agent_direction direction_between(uint32_t from, uint32_t to)
-{
-	if (from == L0_MEMORY_SHARED || to == L0_MEMORY_SHARED)
-		return AGENT_SHARED_COPY;
-	if (from == L0_MEMORY_DEVICE)
-		return to == L0_MEMORY_DEVICE ? AGENT_DEVICE_TO_DEVICE : AGENT_DEVICE_TO_HOST;
-	return to == L0_MEMORY_DEVICE ? AGENT_HOST_TO_DEVICE : AGENT_SHARED_COPY;
+		return HOME_ON_HOST;
+	if (properties.type == L0_MEMORY_SHARED)
+		return HOME_SHARED;
+	return properties.type == L0_MEMORY_DEVICE ? HOME_ON_DEVICE : HOME_ON_HOST;
 }
 
 /* from_context is NULL if it is the list's. */
@@ -65,8 +59,8 @@ static struct operation copy_of(const struct l0_call *call, l0_handle from_conte
 				enum l0_place from, uint64_t bytes)
 {
 	l0_handle context = l0_context_of_list(L0_HANDLE(call, L0_OBJECT));
-	uint32_t source = memory_type(from_context ?: context, L0_HANDLE(call, from));
-	uint32_t target = memory_type(context, L0_HANDLE(call, L0_COPY_TO));
+	enum memory_home source = home_of(from_context ?: context, L0_HANDLE(call, from));
+	enum memory_home target = home_of(context, L0_HANDLE(call, L0_COPY_TO));
 
 	return (struct operation){ .name = call->name,
 				   .direction = direction_between(source, target),
@@ -112,16 +106,10 @@ static struct operation fill(const struct l0_call *call)
 	}                                                    \
 	L0_TRACE(function, begin_##function, end_##function)
 
-static void note_unseen_images(struct l0_call *call __attribute__((unused)))
-{
-	L0_NOTE("copies to and from its images are unseen.");
-}
-
 L0_TRACE(MemAllocDevice, NULL, note_device_block);
 L0_TRACE(MemAllocShared, NULL, note_shared_block);
 L0_TRACE(MemFree, free_block, NULL);
 L0_TRACE(MemFreeExt, free_block_by_policy, NULL);
-L0_TRACE(ImageCreate, NULL, note_unseen_images);
 TRANSFER(CommandListAppendMemoryCopy, plain_copy, L0_COPY_SIGNAL);
 TRANSFER(CommandListAppendMemoryCopyWithParameters, plain_copy, L0_COPY_SIGNAL + 1);
 TRANSFER(CommandListAppendMemoryCopyFromContext, foreign_copy, L0_FOREIGN_COPY_SIGNAL);

@@ -121,6 +121,17 @@ struct cell gpu_work_rate(const struct gpu_work *work)
 		       (uint64_t)MIN(rate, 0x1p63));
 }
 
+bool gpu_work_has_time(const struct gpu_work *work)
+{
+	return work->timed_calls && (work->total_ns || g_strcmp0(work->timing, TIMING_SAMPLED));
+}
+
+bool gpu_work_has_extremes(const struct gpu_work *work)
+{
+	return work->timed_calls && work->min_ns <= work->max_ns &&
+	       g_strcmp0(work->timing, TIMING_SAMPLED);
+}
+
 const char *gpu_work_timing(const struct gpu_work *work)
 {
 	return work->timed_calls ? work->timing : TIMING_NONE;

@@ -32,6 +32,10 @@ const char *gpu_work_group_items(const struct gpu_work *work);
 /* Of a transfer, in bytes a second while one ran. Empty unless all its calls were timed. */
 struct cell gpu_work_rate(const struct gpu_work *work);
 
+/* Sampling gives no time to a row that no look found running, and none to a single call. */
+bool gpu_work_has_time(const struct gpu_work *work);
+bool gpu_work_has_extremes(const struct gpu_work *work);
+
 /* "none" if no call was timed. */
 const char *gpu_work_timing(const struct gpu_work *work);
 

@@ -35,8 +35,8 @@ static void add_row(struct table *table, const struct rank *rank, const struct g
 {
 	static const struct gpu_operation_row unknown;
 	const struct gpu_operation_row *takes = work->resources ?: &unknown;
-	bool is_timed = work->timed_calls > 0;
-	bool has_extremes = is_timed && work->min_ns <= work->max_ns;
+	bool is_timed = gpu_work_has_time(work);
+	bool has_extremes = gpu_work_has_extremes(work);
 
 	table_add(table, id_cell(rank->number), text_cell(work->device), text_cell(work->kernel),
 		  text_cell(work->global_items), text_cell(gpu_work_group_items(work)),

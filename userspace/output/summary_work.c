@@ -84,9 +84,9 @@ static const char *only_device(const GPtrArray *entries)
 	return first->device;
 }
 
-#define TIMED_CELLS(work)                                                                     \
-	cell_if((work)->timed_calls, (work)->total_ns), number_cell((work)->calls),           \
-		cell_if((work)->timed_calls, (work)->total_ns / MAX((work)->timed_calls, 1)), \
+#define TIMED_CELLS(work)                                                                         \
+	cell_if(gpu_work_has_time(work), (work)->total_ns), number_cell((work)->calls),           \
+		cell_if(gpu_work_has_time(work), (work)->total_ns / MAX((work)->timed_calls, 1)), \
 		cell_if((work)->queued_calls, (work)->queued_ns / MAX((work)->queued_calls, 1))
 
 static void add_kernel(struct table *table, const struct gpu_work *work, const char *device)

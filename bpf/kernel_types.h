@@ -72,6 +72,15 @@ struct task_struct {
 	struct thread_struct thread;
 } RELOCATED;
 
+struct uprobe_task {
+	unsigned long vaddr, xol_vaddr;
+	void *active_uprobe;
+} RELOCATED;
+
+struct task_struct___probed {
+	struct uprobe_task *utask;
+} RELOCATED;
+
 struct bpf_iter__task {
 	struct task_struct *task;
 } RELOCATED;

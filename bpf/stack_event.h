@@ -153,6 +153,7 @@ static __always_inline enum stack_end start_walk(struct walk *walk, const struct
 		walk->event.frame_count = 1;
 		return STACK_UNSUPPORTED;
 	}
+	leave_probe_slot(registers);
 	start_state(&walk->state, registers, in_kernel && is_in_system_call(registers));
 	return STACK_CONTINUES;
 }

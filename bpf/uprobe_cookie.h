@@ -31,14 +31,6 @@ struct trace_uprobe {
 	struct trace_probe tp;
 } RELOCATED;
 
-struct uprobe_task {
-	unsigned long vaddr;
-} RELOCATED;
-
-struct task_struct___probed {
-	struct uprobe_task *utask;
-} RELOCATED;
-
 struct {
 	__uint(type, BPF_MAP_TYPE_HASH);
 	__uint(max_entries, 16384);

@@ -8,6 +8,7 @@
 #include "unwind_step.h"
 
 #define USER_CODE_SEGMENT_32 0x23
+#define INSTRUCTION_BYTES_MAX 15
 #define KERNEL_STACK_BYTES (16 << 10)
 
 enum bpf_func_id___probe {
@@ -46,6 +47,25 @@ static __always_inline bool read_saved_registers(struct pt_regs *registers)
 	/* The kernel's threads in a process, such as io_uring's, have no instruction pointer. */
 	return !bpf_probe_read_kernel(registers, sizeof(*registers), saved_registers()) &&
 	       is_user_mode(registers) && registers->rip;
+}
+
+/* The kernel runs a copy of a probed instruction, in a page that has no unwind data. */
+static __always_inline void leave_probe_slot(struct pt_regs *registers)
+{
+	const struct task_struct___probed *task = (void *)current_task();
+
+	if (!bpf_core_field_exists(task->utask))
+		return;
+
+	const struct uprobe_task *step = BPF_CORE_READ(task, utask);
+
+	if (!step || !BPF_CORE_READ(step, active_uprobe))
+		return;
+
+	__u64 advance = registers->rip - BPF_CORE_READ(step, xol_vaddr);
+
+	if (advance <= INSTRUCTION_BYTES_MAX)
+		registers->rip = BPF_CORE_READ(step, vaddr) + advance;
 }
 
 static __always_inline bool is_32_bit(const struct pt_regs *registers)

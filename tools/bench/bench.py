@@ -12,6 +12,7 @@ from daemon import daemon_cost, daemon_decay, history
 from driver_jobs import driver_jobs
 from gpu_answers import gpu_answers
 from hip import hip
+from hip_attached import hip_attached
 from level_zero import level_zero
 from many_nodes import many_nodes
 from memory import heap, memory
@@ -23,7 +24,7 @@ from wrappers import wrappers
 ALL = (stacks, long_run, waits, stolen, flood, launch, attached, driver_jobs, heap, memory)
 ALL_DAY = (daemon_cost, daemon_decay, history)
 ON_CLUSTERS = (wrappers, unprivileged, unprivileged_intel, many_nodes)
-ON_GPUS = (hip, level_zero, cuda, cuda_attached, gpu_answers)
+ON_GPUS = (hip, hip_attached, level_zero, cuda, cuda_attached, gpu_answers)
 PARTS = {part.__name__: part for part in (*ALL, *ALL_DAY, *ON_CLUSTERS, *ON_GPUS)}
 ROW = "{:<36} {:>9} {:>9} {:>7} {:>9}  {:<12} {}"
 

@@ -79,7 +79,7 @@ void check_module(struct checkup *checkup)
 	cleanup(close_fd) int fd = kernel_module_open(&err);
 	bool is_wanted = driver_is_in_use(DRIVER_I915);
 	const char *gain = is_wanted ? "i915 requests are counted but not timed without it"
-				     : "only i915 has a use for it";
+				     : "only i915, and AMD jobs when attached, have a use for it";
 	g_autofree char *built = checkup->module_file ? g_strdup(checkup->module_file)
 				 : fd == -ENOENT      ? find_built_module()
 						      : NULL;

@@ -20,6 +20,12 @@ static void append_name(GString *text, const char *before, const char *name)
 	g_string_append_printf(text, "%s%s", before, fitted);
 }
 
+/* An attached job's may have no name. */
+static void append_device(GString *text, const char *before, const struct gpu_activity *activity)
+{
+	append_name(text, before, activity->name ?: activity->address ?: "its GPU");
+}
+
 static void append_caller(GString *text, const struct frame *caller)
 {
 	if (caller)
@@ -54,7 +60,7 @@ static const char *append_idle(GString *text, const struct gpu_activity *activit
 {
 	const struct idle_gaps *gaps = activity->gaps;
 
-	append_name(text, " left ", activity->name);
+	append_device(text, " left ", activity);
 	g_string_append(text, " idle for ");
 	append_part_of_span(text, activity, activity->idle_ns);
 	g_string_append_c(text, '.');
@@ -74,7 +80,7 @@ static const char *append_transfers(GString *text, const struct profile *profile
 {
 	g_autoptr(keyed_set) transfers = gpu_work_collect(profile, activity->rank, GPU_TRANSFERS);
 
-	append_name(text, " had ", activity->name);
+	append_device(text, " had ", activity);
 	g_string_append(text, " move data and run no kernel for ");
 	append_part_of_span(text, activity, gpu_activity_transfer_ns(activity));
 	g_string_append_c(text, '.');
@@ -106,7 +112,7 @@ static const char *append_blocked(GString *text, const struct gpu_activity *acti
 
 	gpu_activity_blocked(activity, &blocked_ns);
 	g_string_append_printf(text, " was blocked for %s", format_time(blocked_ns).text);
-	append_name(text, " waiting for ", activity->name);
+	append_device(text, " waiting for ", activity);
 	append_name(text, waits->entries->len > 1 ? ", longest in " : ", in ", top->call->name);
 	append_caller(text, top->caller);
 	g_string_append(text, ". The device was busy for ");

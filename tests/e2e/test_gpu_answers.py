@@ -120,6 +120,7 @@ def test_a_host_that_waits_for_a_long_kernel_is_said_to_be_blocked(out):
     )
 
 
+@pytest.mark.full
 def test_level_zero_has_the_same_answers(out):
     driver = {"ZE_ENABLE_ALT_DRIVERS": WORKLOADS / "level_zero-driver.so"}
     recording = record(out, WORKLOADS / "level_zero-steps", "immediate", rate=RATE, env=driver)

@@ -86,6 +86,7 @@ def test_nvtx_ranges_of_every_kind_hold_their_kernels_and_their_cpu_time(out):
 
 
 @needs_nvcc
+@pytest.mark.full
 def test_numbered_ranges_are_bounded_and_lose_no_kernel(out):
     recording = record(out, RANGES, "number", 1500, rate=99)
 
@@ -117,6 +118,7 @@ def test_samples_lack_their_range_rather_than_have_a_wrong_one_when_the_ring_fil
 
 
 @needs_nvcc
+@pytest.mark.full
 def test_the_users_own_nvtx_tool_stays(out):
     script = 'echo "$NVTX_INJECTION64_PATH"; exec "$0" number 2'
     theirs = {"NVTX_INJECTION64_PATH": "/their/tool.so"}

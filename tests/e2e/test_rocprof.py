@@ -118,6 +118,7 @@ def test_each_rank_of_a_hip_job_has_its_own_set(rocm, out):
 
 
 @needs_nvcc
+@pytest.mark.full
 def test_the_chosen_ranks_of_a_cuda_job_get_the_same_files(out):
     job = [*MPIRUN["mpich"], "-n", 1, STEPS, "add=5", "wait", ":"]
     job += ["-n", 1, STEPS, "threads=2000", "shapes", "wait"]

@@ -8,6 +8,7 @@ from parts import MIB, ROUNDS, Figure, in_turn, table
 from runs import Bench, Run, Words
 
 LAUNCHES = 1_000_000
+FLOODS = {"flood": "immediate", "flood_counter": "with a counter", "flood_regular": "regular list"}
 # The calls of the steps `immediate` and `regular`, and their nanoseconds.
 KNOWN = {
     "lengthy": (1, 50_000_000),
@@ -45,9 +46,10 @@ def accuracy(bench: Bench) -> Iterator[Figure]:
 def level_zero(bench: Bench) -> Iterator[Figure]:
     yield from accuracy(bench)
 
-    runs = in_turn(ROUNDS, steps(bench, LAUNCHES // 5, "flood"), bench.bare, bench.under_rankflame)
-    bare, ours = (median(flood_figures(run)[0] for run in each) for each in runs)
-    yield Figure("Added to a Level Zero launch", "µs", ours - bare, at_most=5)
+    for step, kind in FLOODS.items():
+        runs = in_turn(ROUNDS, steps(bench, LAUNCHES // 5, step), bench.bare, bench.under_rankflame)
+        bare, ours = (median(flood_figures(run)[0] for run in each) for each in runs)
+        yield Figure(f"Added to a launch, {kind}", "µs", ours - bare, at_most=5)
 
     collector = CollectorFootprint(bench)
     run = bench.under_rankflame(steps(bench, LAUNCHES, "flood"), collector.watch)

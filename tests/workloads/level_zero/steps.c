@@ -2,7 +2,7 @@
  * steps.c - Level Zero work of known amounts, for the stand-in driver: level_zero-steps STEP...
  *
  * Each step has a context of its own, and says in its comment what it runs. Sizes are in
- * work-items, global by group. A number among the steps is how many launches `flood` makes.
+ * work-items, global by group. A number among the steps is how many launches a flood makes.
  */
 #include <dlfcn.h>
 #include <pthread.h>
@@ -443,27 +443,65 @@ static long peak_kib(void)
 	return usage.ru_maxrss;
 }
 
-/*
- * tiny: 625 ns, 64 by 64, with a wait after each thousand. Prints the CPU microseconds of a launch,
- * and the peak of memory in KiB after a fifth of them and at the end.
- */
-STEP flood(const struct session *session)
+/* A thousand launches into list, and then a wait. counter and queue may be NULL. */
+STEP flood_once(const struct session *session, ze_command_list_handle_t list,
+		ze_kernel_handle_t kernel, ze_event_handle_t counter,
+		ze_command_queue_handle_t queue)
 {
-	ze_command_list_handle_t list = new_immediate_list(session, ASYNCHRONOUS);
+	for (int i = 0; i < FLOOD_BATCH; i++)
+		LAUNCH(list, kernel, 1, 1, counter);
+	if (!queue) {
+		DRAIN(session, list);
+		return;
+	}
+	CHECK(zeCommandListClose(list));
+	CHECK(zeCommandQueueExecuteCommandLists(queue, 1, &list, NULL));
+	CHECK(zeCommandQueueSynchronize(queue, FOREVER));
+	CHECK(zeCommandListReset(list));
+}
+
+/*
+ * tiny: 625 ns, 64 by 64. Prints the CPU microseconds of a launch, and the peak of memory in KiB
+ * after a fifth of them and at the end.
+ */
+STEP flood_with(const struct session *session, ze_event_handle_t counter,
+		ze_command_queue_handle_t queue)
+{
+	ze_command_list_handle_t list = new_ordered_list(session, !queue);
 	ze_kernel_handle_t kernel = new_kernel(session, "tiny", DEFAULT_DURATION_NS, 64, 1);
 	double began_us = cpu_us();
 	long early_kib = 0;
 
-	for (long i = 1; i <= flood_count; i++) {
-		LAUNCH(list, kernel, 1, 1, NULL);
-		if (i % FLOOD_BATCH == 0 || i == flood_count)
-			DRAIN(session, list);
-		if (i == flood_count / 5)
+	for (long done = 0; done < flood_count; done += FLOOD_BATCH) {
+		if (done <= flood_count / 5)
 			early_kib = peak_kib();
+		flood_once(session, list, kernel, counter, queue);
 	}
 	printf("flood %.3f %ld %ld\n", (cpu_us() - began_us) / (double)flood_count, early_kib,
 	       peak_kib());
 	CHECK(zeCommandListDestroy(list));
+}
+
+STEP flood(const struct session *session)
+{
+	flood_with(session, NULL, NULL);
+}
+
+STEP flood_counter(const struct session *session)
+{
+	struct counter_description kind = { .type = COUNTER_POOL_TYPE };
+	struct event counter = new_extended_event(session, 0, &kind);
+
+	flood_with(session, counter.handle, NULL);
+	destroy_event(counter);
+}
+
+STEP flood_regular(const struct session *session)
+{
+	ze_command_queue_handle_t queue = new_queue(session);
+
+	flood_with(session, NULL, queue);
+	CHECK(zeCommandQueueDestroy(queue));
 }
 
 /* Reads lines of "NAME GROUPS_X GROUPS_Y GROUP_X GROUP_Y WORD..."; the words are argument 0. */
@@ -529,6 +567,8 @@ static const struct {
 	{ "counters", counters, 0 },
 	{ "newer_calls", newer_calls, 0 },
 	{ "flood", flood, 0 },
+	{ "flood_counter", flood_counter, 0 },
+	{ "flood_regular", flood_regular, 0 },
 	{ "as_told", as_told, 0 },
 	{ "checked", checked, 0 },
 	{ "pause", pause_here, 0 },

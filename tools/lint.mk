@@ -47,8 +47,7 @@ KERNEL_FLAGS = -std=gnu11 -O2 -nostdinc -D__KERNEL__ -DMODULE -DCC_USING_FENTRY 
 KERNEL_TIDY := $(addprefix lint-tidy/,$(wildcard kmod/*.c tests/modules/*/*.c))
 $(KERNEL_TIDY): TIDY_FLAGS = $(KERNEL_FLAGS)
 # The kernel, and OpenCL, decide which parameters their callbacks have.
-$(KERNEL_TIDY) lint-tidy/tests/workloads/opencl/driver.c \
-	$(addprefix lint-tidy/tests/workloads/level_zero/,driver.c abilities.c empty_tables.c): TIDY_OPTIONS = --checks=-misc-unused-parameters
+$(KERNEL_TIDY) lint-tidy/tests/workloads/opencl/driver.c: TIDY_OPTIONS = --checks=-misc-unused-parameters
 ifeq ($(KERNEL_COMMON),)
 $(KERNEL_TIDY):
 	@echo "$@ is skipped: it needs the headers that 'tools/setup check' fetches on Debian"

@@ -173,17 +173,20 @@ def test_the_host_waits_in_the_calls_that_block(everything):
     }
 
 
+@pytest.mark.full
 @pytest.mark.parametrize("clock", ["nanoseconds", "old"])
 def test_a_driver_may_give_a_tick_in_nanoseconds(out, clock):
     recording = record(out, STEPS, "immediate", env={"STAND_IN_CLOCK": clock})
     assert kernels(recording) == known("immediate")
 
 
+@pytest.mark.full
 def test_a_kernel_that_outlasts_a_turn_of_the_counter_has_no_time(out):
     recording = record(out, STEPS, "immediate", env={"STAND_IN_BITS": 19})  # 27 ms
     assert ("lengthy", "1", "1", 1, 1, None) in kernels(recording)
 
 
+@pytest.mark.full
 def test_a_clock_that_cannot_be_read_leaves_counts(out):
     recording = record(out, STEPS, "regular", env={"STAND_IN_CLOCK": "broken"})
     assert {(row[0], *row[3:]) for row in kernels(recording)} == {
@@ -199,6 +202,7 @@ def test_python_may_load_it_late(out):
     assert not recording.stacks("--metric", "gpu").truncated().entries
 
 
+@pytest.mark.full
 def test_two_drivers_and_the_users_own_checks(out, work):
     """With two, the loader wraps every handle. Only the real layer refuses a NULL pointer."""
     shutil.copy(DRIVER, work / "second.so")
@@ -234,6 +238,7 @@ def test_a_loader_of_an_unknown_version_keeps_its_table(out):
     assert "its loader has version 2.0" in summary(recording)
 
 
+@pytest.mark.full
 def test_a_job_that_hides_the_agent_notices_nothing(out, work):
     """As in a container: the variables come through, and the files do not."""
     shutil.copy(DRIVER, work / "libze_intel_gpu.so.1")
@@ -253,6 +258,7 @@ def test_other_programs_load_nothing(out):
     assert [path.name for path in ENTRY.parent.iterdir()] == [ENTRY.name]
 
 
+@pytest.mark.full
 def test_the_job_outlives_its_collector(out):
     steps = ["regular", "pause", "regular", "device_resets", "back_to_back"]
     process = harness.start_recording(out, STEPS, *steps, env=STAND_IN, stdin=subprocess.PIPE)
@@ -294,10 +300,21 @@ def test_under_a_new_loader(out, new_loader):
         ("appended", "256", "64", 6, 0, 170 * US),
         ("Rounded", "1056", "32", 1, 0, 5 * MS),
     }
-    assert [row["range_items"] for row in recording.table("kernels") if row["range_items"]] == ["1031"]
+    assert [row["range_items"] for row in recording.table("kernels") if row["range_items"]] == [
+        "1031"
+    ]
 
 
 @pytest.mark.full
 def test_a_new_loader_may_be_started_the_new_way(out, new_loader):
     recording = record(out, *LATE, "zeInitDrivers", env=new_loader)
     assert kernels(recording) == {("from_python", "512", "64", 20, 0, 40 * US)}
+
+
+@pytest.mark.full
+def test_a_loader_that_finds_its_own_layer_is_called_unseen(out, work):
+    shutil.copy(DRIVER, work / "libze_intel_gpu.so.1")
+    environment = {"LD_LIBRARY_PATH": f"{installed('level-zero')}/lib:{work}"}
+    recording = harness.record(out, STEPS, "regular", env=environment)
+    assert recording.result.stdout == "done\n" and not recording.table("kernels")
+    assert "add librankflame-agent.so to LD_PRELOAD" in summary(recording)

@@ -450,5 +450,6 @@ def test_waits_queues_and_addresses(record):
         ("clEnqueueWriteBuffer", 1, 2, "0001:c1:02.3"),
     ]
     assert [(name, count, device) for name, count, _, _, device in waits] == [
-        (name, 1, transfers[0][-1]) for name in ("clEnqueueReadBuffer", "clFinish", "clWaitForEvents")
+        (name, 1, transfers[0][-1])
+        for name in ("clEnqueueReadBuffer", "clFinish", "clWaitForEvents")
     ]

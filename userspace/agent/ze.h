@@ -135,12 +135,12 @@ struct l0_signal *l0_signal_of(l0_handle event);
 void l0_signal_add(l0_handle event, bool is_counter);
 
 /* A clear one, or NULL. It lasts until it is given back or its context is destroyed. */
-struct l0_signal *l0_timer_take(l0_handle context);
+struct l0_signal *l0_timer_take(l0_handle context_handle);
 void l0_timer_clear(struct l0_signal *timer);
 void l0_timer_give_back(struct l0_signal *timer);
 /* Memory to which the device can copy another event's timestamps; or NULL. */
 struct l0_timestamps *l0_timer_room(const struct l0_signal *timer);
-void l0_timers_destroy(l0_handle context);
+void l0_timers_destroy(l0_handle context_handle);
 /* Those of each context that has none lent. */
 void l0_timers_destroy_unused(void);
 
@@ -232,11 +232,11 @@ void l0_append_end(struct l0_call *call, enum l0_place signal, struct operation 
 /* The prologue of a call that appends anything else that may signal an event. */
 void l0_append_untimed(struct l0_call *call, enum l0_place place);
 /* Of a list of either kind, or NULL. */
-l0_handle l0_context_of_list(l0_handle list);
+l0_handle l0_context_of_list(l0_handle handle);
 void l0_lists_remove(l0_handle context);
 
 /* ze_waits.c */
 
 /* For the epilogue of a call that has submitted work, and may have waited for it. */
 void l0_end_submission(const struct l0_call *call, struct l0_queue *queue);
-void l0_fence_note(l0_handle fence, const struct l0_queue *queue);
+void l0_fence_note(l0_handle handle, const struct l0_queue *queue);

@@ -167,6 +167,16 @@ static bool needs_timer(l0_handle event, const struct l0_queue *queue, const str
 	return !event || (counter && (queue || !list->is_mutable));
 }
 
+static void lend_timer(struct l0_call *call, l0_handle context, l0_handle *event)
+{
+	call->signal = l0_timer_take(context);
+	if (!call->signal)
+		return;
+	call->has_lent_timer = true;
+	call->counter = *event;
+	*event = (l0_handle)call->signal->handle;
+}
+
 void l0_append_begin(struct l0_call *call, enum l0_place signal)
 {
 	l0_handle *event = call->arguments[signal];
@@ -177,17 +187,11 @@ void l0_append_begin(struct l0_call *call, enum l0_place signal)
 		return;
 	if (queue)
 		l0_queue_poll(queue, call->began_ns);
-	if (needs_timer(*event, queue, list)) {
-		call->signal = l0_timer_take(queue ? queue->context : list->context);
-		call->has_lent_timer = call->signal;
-	} else if (!(call->signal = l0_signal_of(*event))) {
+	if (needs_timer(*event, queue, list))
+		lend_timer(call, queue ? queue->context : list->context, event);
+	else if (!(call->signal = l0_signal_of(*event)))
 		L0_NOTE("commands that signal an event for other processes, or of a kind that is "
 			"not known, are counted but not timed.");
-	}
-	if (call->has_lent_timer) {
-		call->counter = *event;
-		*event = (l0_handle)call->signal->handle;
-	}
 	if (queue && (call->runs = l0_run_new(queue, call->signal)))
 		call->runs->owns_timer = call->has_lent_timer;
 }

@@ -90,9 +90,9 @@ static struct context *context_of(l0_handle handle)
 	return context;
 }
 
-struct l0_signal *l0_timer_take(l0_handle handle)
+struct l0_signal *l0_timer_take(l0_handle context_handle)
 {
-	struct context *context = context_of(handle);
+	struct context *context = context_of(context_handle);
 	struct l0_signal *timer = context ? context->spare ?: add_timer(context) : NULL;
 
 	if (!timer)
@@ -130,9 +130,9 @@ struct l0_timestamps *l0_timer_room(const struct l0_signal *timer)
 	return batch->room ? &batch->room[timer - batch->timers] : NULL;
 }
 
-void l0_timers_destroy(l0_handle handle)
+void l0_timers_destroy(l0_handle context_handle)
 {
-	struct context *context = index_find(&contexts, (uintptr_t)handle);
+	struct context *context = index_find(&contexts, (uintptr_t)context_handle);
 
 	if (!context)
 		return;
@@ -142,7 +142,7 @@ void l0_timers_destroy(l0_handle handle)
 			l0.EventDestroy((l0_handle)batch->timers[i].handle);
 		l0.EventPoolDestroy(batch->pool);
 		if (batch->room)
-			l0.MemFree(handle, batch->room);
+			l0.MemFree(context_handle, batch->room);
 		free(batch);
 	}
 	LIST_REMOVE(context, links);

@@ -43,7 +43,8 @@ uint64_t host_ns(void);
 /* Takes the driver's lock, and brings all engines up to now. */
 bool engines_enter(void);
 void engines_leave(const bool *unused);
-#define ENTER() __attribute__((cleanup(engines_leave))) const bool is_entered = engines_enter()
+#define ENTER() \
+	__attribute__((cleanup(engines_leave), unused)) const bool is_entered = engines_enter()
 
 /* The rest need the lock. */
 uint64_t ticks_per_second(void);

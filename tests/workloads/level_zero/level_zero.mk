@@ -11,3 +11,8 @@ $(WORKLOADS)/level_zero-driver.so: $(addprefix $(LEVEL_ZERO)/,driver.c abilities
 
 $(WORKLOADS)/level_zero-steps: $(addprefix $(LEVEL_ZERO)/,steps.c session.h stand_in.h) | $(WORKLOADS)
 	$(WORKLOAD_CC) -o $@ $< -lze_loader -ldl
+
+# The loader decides which functions a driver has, and their parameters.
+$(addprefix lint-tidy/$(LEVEL_ZERO)/,driver.c abilities.c empty_tables.c): TIDY_OPTIONS = \
+	--extra-arg=-Wno-unused-parameter --extra-arg=-Wno-missing-prototypes \
+	--checks=-misc-unused-parameters,-readability-inconsistent-declaration-parameter-name

@@ -159,10 +159,23 @@ def check_real_program(out, program, environment, three_dimensions):
     return recording
 
 
+def check_other_queues(out, program, environment):
+    recording = harness.record(
+        out, program, "queues", rate=199, env=environment | {"HOME": out.parent}
+    )
+    assert launches(recording) >= {("Unordered", "64", "64", 20), ("Profiled", "1", "1", 5)}
+    rows = {row["kernel"]: row for row in recording.table("kernels")}
+    assert not any(row["untimed_calls"] for row in rows.values())
+    assert int(recording.result.stdout) == pytest.approx(rows["Profiled"]["total_ns"], rel=0.01)
+    return recording
+
+
 @pytest.mark.full
 @pytest.mark.time_limit(600)
-def test_a_real_program_on_intels_cpu_runtime(out, real_program):
-    check_real_program(out, real_program, {}, ("1x8x4", "4x8x1"))
+def test_a_real_program_on_intels_cpu_runtime(work, real_program):
+    check_real_program(work / "out", real_program, {}, ("1x8x4", "4x8x1"))
+    recording = check_other_queues(work / "queues", real_program, {})
+    assert "asked for command buffers" in summary(recording)
 
 
 @pytest.mark.full
@@ -188,3 +201,9 @@ def test_a_real_program_on_level_zero(out, work, real_program, adapter):
     recording = check_real_program(out, real_program, environment, ("8x4", "4x8"))
     rows = recording.table("kernels")
     assert {row[end] for row in rows for end in ("min_ns", "max_ns")} == {5_000_000}
+
+    # The runtime keeps the graph's list, and so the agent's events, until tracing has ended.
+    recording = check_other_queues(
+        work / "queues", real_program, environment | {"STAND_IN_LEAKS": 1}
+    )
+    assert launches(recording) >= {("First", "1031", "1056", 5), ("Second", "1", "1", 5)}

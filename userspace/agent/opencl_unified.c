@@ -173,10 +173,21 @@ static const struct {
 	{ "clMemBlockingFreeINTEL", free_when_idle },
 };
 
+static void note_command_buffers(void)
+{
+	KEEP_ERRNO;
+
+	agent_report_note(OPENCL_RUNTIME,
+			  "the program asked for command buffers, as SYCL's graphs do. "
+			  "Any work in them is unseen.");
+}
+
 static void *find_extension(cl_platform_id platform, const char *name)
 {
 	void *function = opencl_next.clGetExtensionFunctionAddressForPlatform(platform, name);
 
+	if (function && !strcmp(name, "clEnqueueCommandBufferKHR"))
+		note_command_buffers();
 	for (size_t i = 0; function && i < sizeof(extensions) / sizeof(extensions[0]); i++)
 		if (!strcmp(name, extensions[i].name))
 			return extensions[i].hook;

@@ -5,6 +5,27 @@
 
 #define OK ZE_RESULT_SUCCESS
 
+static ze_result_t get_extensions(ze_driver_handle_t driver, uint32_t *count,
+				  ze_driver_extension_properties_t *out)
+{
+	static const ze_driver_extension_properties_t extensions[] = {
+		{ ZE_GLOBAL_OFFSET_EXP_NAME, ZE_MAKE_VERSION(1, 0) },
+		{ "ZE_experimental_immediate_command_list_append", ZE_MAKE_VERSION(1, 0) },
+	};
+	const uint32_t total = sizeof(extensions) / sizeof(extensions[0]);
+
+	if (!*count || *count > total)
+		*count = total;
+	for (uint32_t i = 0; out && i < *count; i++)
+		out[i] = extensions[i];
+	return OK;
+}
+
+void add_driver_abilities(ze_driver_dditable_t *table)
+{
+	table->pfnGetExtensionProperties = get_extensions;
+}
+
 static ze_result_t get_engines(ze_device_handle_t device, uint32_t *count,
 			       ze_command_queue_group_properties_t *out)
 {
@@ -137,6 +158,17 @@ void add_kernel_abilities(ze_kernel_dditable_t *table)
 	table->pfnGetProperties = get_kernel_needs;
 	table->pfnSuggestGroupSize = suggest_group;
 	table->pfnSetIndirectAccess = allow_access;
+}
+
+static ze_result_t set_offset(ze_kernel_handle_t kernel, uint32_t x, uint32_t y, uint32_t z)
+{
+	return OK;
+}
+
+ze_result_t zeGetKernelExpProcAddrTable(ze_api_version_t version, ze_kernel_exp_dditable_t *table)
+{
+	table->pfnSetGlobalOffsetExp = set_offset;
+	return OK;
 }
 
 static ze_result_t make_resident(ze_context_handle_t context, ze_device_handle_t device,

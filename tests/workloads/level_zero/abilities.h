@@ -3,6 +3,7 @@
 
 #include <level_zero/ze_ddi.h>
 
+void add_driver_abilities(ze_driver_dditable_t *table);
 void add_device_abilities(ze_device_dditable_t *table);
 void add_module_abilities(ze_module_dditable_t *table);
 void add_kernel_abilities(ze_kernel_dditable_t *table);

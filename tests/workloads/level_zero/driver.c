@@ -96,13 +96,6 @@ static ze_result_t get_driver_properties(ze_driver_handle_t driver, ze_driver_pr
 	return OK;
 }
 
-static ze_result_t get_extensions(ze_driver_handle_t driver, uint32_t *count,
-				  ze_driver_extension_properties_t *out)
-{
-	*count = 0;
-	return OK;
-}
-
 static ze_result_t get_devices(ze_driver_handle_t driver, uint32_t *count, ze_device_handle_t *out)
 {
 	if (!*count || *count > DEVICE_COUNT)
@@ -161,7 +154,8 @@ static ze_result_t create_context(ze_driver_handle_t driver, const ze_context_de
 static ze_result_t destroy_context(ze_context_handle_t context)
 {
 	ENTER();
-	require(!context->objects, "a context is empty when it is destroyed");
+	require(!context->objects || getenv("STAND_IN_LEAKS"),
+		"a context is empty when it is destroyed");
 	free(context);
 	return OK;
 }
@@ -680,7 +674,7 @@ TABLE(Driver, ze_driver_dditable_t)
 	table->pfnGet = get_drivers;
 	table->pfnGetApiVersion = get_version;
 	table->pfnGetProperties = get_driver_properties;
-	table->pfnGetExtensionProperties = get_extensions;
+	add_driver_abilities(table);
 	table->pfnGetExtensionFunctionAddress = find_extension;
 	return OK;
 }

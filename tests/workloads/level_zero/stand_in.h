@@ -12,6 +12,7 @@
  *                   broken: timerResolution is 0
  *                   otherwise 19.2 MHz, which the old way of asking gives as 52 ns
  *   STAND_IN_FUTURE  if it is set, the API has version 2.0
+ *   STAND_IN_LEAKS  if it is set, a context may be destroyed before its objects
  *   STAND_IN_BITS   of a kernel's timestamp, in place of 32
  */
 #pragma once

@@ -14,6 +14,10 @@ class Grid3D;
 class Tiled;
 class Sum;
 class Buffered;
+class Unordered;
+class Profiled;
+class First;
+class Second;
 
 namespace app
 {
@@ -48,8 +52,48 @@ __attribute__((noinline)) void move_bytes(sycl::queue &queue)
 	sycl::free(first, queue);
 }
 
-int main()
+// Unordered: 20 times on a queue that keeps no order. Profiled: 5 times, and prints their time.
+// First and then Second: in a graph that runs 5 times.
+static void use_other_queues()
 {
+	namespace extension = sycl::ext::oneapi::experimental;
+	sycl::queue queue, timed{ sycl::property::queue::enable_profiling() };
+	float *data = sycl::malloc_shared<float>(ITEMS, queue);
+	extension::command_graph graph{ queue };
+	unsigned long total_ns = 0;
+
+	for (int i = 0; i < 20; i++)
+		queue.parallel_for<Unordered>(range<1>(64), [=](id<1> k) { data[i * 64 + k] = 1; });
+	queue.wait();
+	for (int i = 0; i < 5; i++) {
+		sycl::event done = timed.single_task<Profiled>([=] { *data = 2; });
+
+		total_ns += done.get_profiling_info<sycl::info::event_profiling::command_end>() -
+			    done.get_profiling_info<sycl::info::event_profiling::command_start>();
+	}
+	std::printf("%lu\n", total_ns);
+
+	auto first = graph.add([&](handler &group) {
+		group.parallel_for<First>(range<1>(1031), [=](id<1> k) { data[k] += 1; });
+	});
+	graph.add([&](handler &group) { group.single_task<Second>([=] { *data += 1; }); },
+		  { extension::property::node::depends_on(first) });
+
+	auto ready = graph.finalize();
+
+	for (int i = 0; i < 5; i++)
+		queue.ext_oneapi_graph(ready);
+	queue.wait();
+	sycl::free(data, queue);
+}
+
+int main(int count, char **)
+{
+	if (count > 1) {
+		use_other_queues();
+		return 0;
+	}
+
 	sycl::queue queue{ sycl::property::queue::in_order() };
 	float *data = sycl::malloc_shared<float>(ITEMS + 1, queue), *sum = data + ITEMS;
 	sycl::buffer<float> buffer{ range<1>(ITEMS) };

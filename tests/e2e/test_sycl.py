@@ -127,7 +127,7 @@ def real_program(scratch):
 
 
 def check_real_program(out, program, environment, three_dimensions):
-    environment |= {"HOME": out.parent, "SYCL_PARALLEL_FOR_RANGE_ROUNDING_TRACE": 1}
+    environment = environment | {"HOME": out.parent, "SYCL_PARALLEL_FOR_RANGE_ROUNDING_TRACE": 1}
     recording = harness.record(out, program, rate=199, env=environment)
     found = launches(recording)
 

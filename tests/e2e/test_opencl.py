@@ -349,8 +349,11 @@ def test_a_stopped_collector_never_holds_the_job_up_and_counts_what_it_missed(ou
     recording = Recording(out)
     ((made, timed),) = calls(recording).values()
     assert 20_000 < timed <= made < FLOOD
-    assert losses(recording) == {"gpu_channel_full": FLOOD - timed}
-    assert re.search(rf"{FLOOD - timed:,} GPU events", recording.summary())
+    # The job waits after each hundred launches.
+    ((waits,),) = recording.sql("SELECT sum(count) FROM totals WHERE metric = 6")
+    missed = FLOOD - timed + FLOOD // 100 - waits
+    assert losses(recording) == {"gpu_channel_full": missed}
+    assert re.search(rf"{missed:,} GPU events", recording.summary())
 
 
 @root

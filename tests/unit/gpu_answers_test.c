@@ -26,7 +26,7 @@ static void sample(struct known_store *store, uint32_t thread, const char *frame
 {
 	uint32_t stack = known_stack(store, frames);
 
-	for (uint64_t time_ns = start * MS + 1; time_ns < end * MS; time_ns += PERIOD_NS)
+	for (int64_t time_ns = start * MS + 1; time_ns < end * MS; time_ns += PERIOD_NS)
 		known_put(store,
 			  (struct record){ time_ns, 0, thread, stack, METRIC_CPU, 1, PERIOD_NS });
 }
@@ -79,6 +79,10 @@ static void gaps_are_blamed_on_the_thread_that_the_device_waited_for(G_GNUC_UNUS
 		    "Rank 0 left gpu0 idle for 6.00 s of the 8.00 s from its first GPU work to its "
 		    "last. Meanwhile it ran pack, for about 4.00 s. Most of the idle time was in 1 "
 		    "gap before axpy, called from step. See --table gpu_idle.");
+
+	/* An excerpt works them out again. */
+	assert_says(known_output("report --table gpu_idle --format csv --since 2001-01-01 out"),
+		    "\n0,gpu0,pack,app,4.000000,66.66,800,");
 
 	/* A merged file answers from its overview. */
 	const char *summary = known_summary("");
@@ -199,6 +203,23 @@ static void a_rank_is_blocked_as_long_as_its_longest_waiting_thread(G_GNUC_UNUSE
 		    "Rank 0 was blocked for 8.00 s waiting for gpu0, longest in "
 		    "hipDeviceSynchronize, called from solve. The device was busy for 9.00 s of");
 	assert_omits(CSV("transfers"), "wait");
+}
+
+static void a_wait_is_named_by_the_programs_own_call(G_GNUC_UNUSED void **state)
+{
+	struct known_store *store = known_open_default(10);
+	uint32_t rank = known_rank(store, 0);
+
+	wait_in(store, rank, "main|cudaSolve|step|cudaMemcpy|__cudart12|libcuda.so.1!cuMemcpy",
+		"cuMemcpy", 0, 3);
+	wait_in(store, rank, "main|finish|sycl::queue::wait|libsycl.so.8!wait_proxy|libx.so!inner",
+		"clFinish", 3, 5);
+	wait_in(store, rank, "main|libamdhip64.so.6!libamdhip64.so.6+0x10", "hsa_signal_wait", 5,
+		6);
+	known_close(store);
+	assert_rows(CSV("gpu_waits"), "0,,cudaMemcpy,step,1,3000000,3000000,node1,101,,w\n"
+				      "0,,sycl::queue::wait,finish,1,2000000,2000000,node1,101,,w\n"
+				      "0,,hsa_signal_wait,main,1,1000000,1000000,node1,101,,w\n");
 }
 
 static void transfers_cost_only_what_no_kernel_hides(G_GNUC_UNUSED void **state)
@@ -379,6 +400,7 @@ int main(void)
 		known_test(time_in_which_untimed_work_may_have_run_is_not_idle),
 		known_test(estimates_and_the_drivers_times_are_labelled),
 		known_test(a_rank_is_blocked_as_long_as_its_longest_waiting_thread),
+		known_test(a_wait_is_named_by_the_programs_own_call),
 		known_test(transfers_cost_only_what_no_kernel_hides),
 		known_test(ranks_that_share_a_gpu_beside_an_idle_one_are_named),
 		known_test(a_gpu_that_is_not_to_be_had_is_not_offered),

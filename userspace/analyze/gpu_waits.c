@@ -20,7 +20,7 @@ struct keyed *gpu_waits_collect(const struct rank *rank, const struct gpu_activi
 
 		const char *device = total->leaf->operation ? total->leaf->operation->device : NULL;
 		struct gpu_wait key = { .device = device && *device ? device : NULL,
-					.call = total->path->frame,
+					.call = gpu_call_of(total->path),
 					.caller = gpu_caller_of(total->path) };
 		struct gpu_wait *wait = keyed_get(waits, &key);
 
@@ -30,4 +30,13 @@ struct keyed *gpu_waits_collect(const struct rank *rank, const struct gpu_activi
 	}
 	g_ptr_array_sort(waits->entries, compare_waits);
 	return waits;
+}
+
+bool has_gpu_waits(const struct profile *profile)
+{
+	for (guint i = 0; i < profile->ranks->len; i++)
+		for_each_total (total, profile_rank_at(profile, i))
+			if (total->metric == METRIC_GPU_WAIT)
+				return true;
+	return false;
 }

@@ -17,9 +17,9 @@ CUDA_STAND_IN = $(WORKLOAD_CC) -Wno-unused-parameter $(CUDA_INCLUDES) -shared -f
 CUDA_LINK = g++ -pthread -o $@ $^ -Wl,-rpath,'$$ORIGIN'
 
 ifneq ($(CUDA_HEADERS),)
-workloads: $(addprefix $(CUDA)/,libcupti.so.13 steps steps.so steps-static declarations)
+workloads: $(addprefix $(CUDA)/,libcupti.so.13 steps steps.so steps-static declarations ranges)
 check-full: cuda-variants
-bench: $(CUDA)/libcupti.so.13 $(CUDA)/steps
+bench: $(CUDA)/libcupti.so.13 $(CUDA)/steps $(CUDA)/ranges
 endif
 ifneq ($(NVML_HEADER),)
 workloads: $(CUDA)/libnvidia-ml.so.1

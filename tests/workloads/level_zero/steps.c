@@ -1,8 +1,8 @@
 /*
  * steps.c - Level Zero work of known amounts, for the stand-in driver: level_zero-steps STEP...
  *
- * Each step has a context of its own, and says in its comment what it runs. Sizes are in work-items,
- * global by group. A number among the steps is how many launches `flood` makes.
+ * Each step has a context of its own, and says in its comment what it runs. Sizes are in
+ * work-items, global by group. A number among the steps is how many launches `flood` makes.
  */
 #include <dlfcn.h>
 #include <pthread.h>
@@ -56,7 +56,8 @@ STEP immediate(const struct session *session)
 /* cooperative: once, 10 us, 256 by 64. indirect: likewise, but its groups are in device memory. */
 STEP other_launches(const struct session *session)
 {
-	ze_command_list_handle_t list = new_immediate_list(session, ZE_COMMAND_QUEUE_MODE_SYNCHRONOUS);
+	ze_command_list_handle_t list =
+		new_immediate_list(session, ZE_COMMAND_QUEUE_MODE_SYNCHRONOUS);
 	ze_group_count_t groups = { 4, 1, 1 };
 
 	CHECK(zeCommandListAppendLaunchCooperativeKernel(
@@ -116,8 +117,8 @@ STEP back_to_back(const struct session *session)
 	record_list(list, new_kernel(session, "piled_up", 50 * US, 64, 1), 2);
 	for (int i = 0; i < 10; i++)
 		CHECK(zeCommandQueueExecuteCommandLists(queue, 1, &list, NULL));
-	CHECK(zeCommandQueueExecuteCommandLists(queue, 2, (ze_command_list_handle_t[]){ list, list },
-						NULL));
+	CHECK(zeCommandQueueExecuteCommandLists(queue, 2,
+						(ze_command_list_handle_t[]){ list, list }, NULL));
 	CHECK(zeEventHostSignal(gate.handle));
 	CHECK(zeCommandQueueSynchronize(queue, FOREVER));
 	destroy_event(gate);
@@ -138,19 +139,22 @@ STEP events(const struct session *session)
 	uint64_t ticks = 0;
 
 	for (int kind = 0; kind < 3; kind++) {
-		ze_kernel_handle_t kernel = new_kernel(session, names[kind], (60 + 10 * kind) * US, 64, 1);
+		ze_kernel_handle_t kernel =
+			new_kernel(session, names[kind], (60 + 10 * kind) * US, 64, 1);
 		struct event event = new_event(session, flags[kind]), gate = new_event(session, 0);
 		ze_kernel_timestamp_result_t times;
 
 		for (int i = 0; i < 10; i++) {
-			CHECK(zeCommandListAppendLaunchKernel(list, kernel, &(ze_group_count_t){ 1, 1, 1 },
+			CHECK(zeCommandListAppendLaunchKernel(list, kernel,
+							      &(ze_group_count_t){ 1, 1, 1 },
 							      event.handle, 1, &gate.handle));
 			EXPECT(zeEventQueryStatus(event.handle) == ZE_RESULT_NOT_READY);
 			CHECK(zeEventHostSignal(gate.handle));
 			CHECK(zeEventHostSynchronize(event.handle, FOREVER));
 			if (flags[kind] == ZE_EVENT_POOL_FLAG_KERNEL_TIMESTAMP) {
 				CHECK(zeEventQueryKernelTimestamp(event.handle, &times));
-				ticks += (uint32_t)(times.global.kernelEnd - times.global.kernelStart);
+				ticks += (uint32_t)(times.global.kernelEnd -
+						    times.global.kernelStart);
 			}
 			CHECK(zeEventHostReset(event.handle));
 			CHECK(zeEventHostReset(gate.handle));
@@ -207,8 +211,8 @@ STEP device_resets(const struct session *session)
 STEP reused_event(const struct session *session)
 {
 	ze_command_list_handle_t list = new_immediate_list(session, ASYNCHRONOUS);
-	struct event event = new_event(session, 0), gates[] = { new_event(session, 0),
-								new_event(session, 0) };
+	struct event event = new_event(session, 0),
+		     gates[] = { new_event(session, 0), new_event(session, 0) };
 
 	CHECK(zeCommandListAppendWaitOnEvents(list, 1, &gates[0].handle));
 	LAUNCH(list, new_kernel(session, "overwritten", 120 * US, 64, 1), 1, 1, event.handle);
@@ -224,9 +228,90 @@ STEP reused_event(const struct session *session)
 	CHECK(zeCommandListDestroy(list));
 }
 
+static ze_command_list_handle_t new_ordered_list(const struct session *session, bool is_immediate)
+{
+	ze_command_queue_desc_t now = { .stype = ZE_STRUCTURE_TYPE_COMMAND_QUEUE_DESC,
+					.flags = IN_ORDER_QUEUE };
+	ze_command_list_desc_t later = { .stype = ZE_STRUCTURE_TYPE_COMMAND_LIST_DESC,
+					 .flags = IN_ORDER_LIST };
+	ze_command_list_handle_t list;
+
+	if (is_immediate)
+		CHECK(zeCommandListCreateImmediate(session->context, session->device, &now, &list));
+	else
+		CHECK(zeCommandListCreate(session->context, session->device, &later, &list));
+	return list;
+}
+
+static ze_event_handle_t new_counter(const struct session *session, counter_maker *make,
+				     uint32_t flags)
+{
+	struct counter_description description = { .flags = COUNTER_HOST_VISIBLE | flags };
+	ze_event_handle_t counter;
+
+	CHECK(make(session->context, session->device, &description, &counter));
+	return counter;
+}
+
+/* 64 by 64, 10 times 150 us: all signal the counter, and are appended before the first can start.
+ */
+STEP share_counter(const struct session *session, const char *name, ze_event_handle_t counter)
+{
+	ze_command_list_handle_t list = new_ordered_list(session, true);
+	ze_kernel_handle_t kernel = new_kernel(session, name, 150 * US, 64, 1);
+	struct event gate = new_event(session, 0);
+
+	CHECK(zeCommandListAppendWaitOnEvents(list, 1, &gate.handle));
+	for (int i = 0; i < 10; i++)
+		LAUNCH(list, kernel, 1, 1, counter);
+	EXPECT(zeEventQueryStatus(counter) == ZE_RESULT_NOT_READY);
+	CHECK(zeEventHostSignal(gate.handle));
+	CHECK(zeEventHostSynchronize(counter, FOREVER));
+	destroy_event(gate);
+	CHECK(zeCommandListDestroy(list));
+}
+
+/*
+ * pooled_counter, lone_counter and timed_counter share one counter-based event each, as above; the
+ * last has timestamps. listed_counter: 64 by 64, 160 us, in a regular list that runs 3 times.
+ */
+STEP counters(const struct session *session)
+{
+	struct counter_description kind = { .type = COUNTER_POOL_TYPE };
+	struct event pooled = new_extended_event(session, 0, &kind);
+	ze_command_list_handle_t list = new_ordered_list(session, false);
+	ze_command_queue_handle_t queue = new_queue(session);
+	ze_kernel_timestamp_result_t times;
+	counter_maker *make;
+
+	CHECK(zeDriverGetExtensionFunctionAddress(session->driver, COUNTER_MAKER, (void **)&make));
+
+	ze_event_handle_t lone = new_counter(session, make, 0);
+	ze_event_handle_t timed = new_counter(session, make, COUNTER_TIMESTAMPS);
+
+	share_counter(session, "pooled_counter", pooled.handle);
+	share_counter(session, "lone_counter", lone);
+	share_counter(session, "timed_counter", timed);
+	CHECK(zeEventQueryKernelTimestamp(timed, &times));
+	printf("ticks %u\n", (uint32_t)(times.global.kernelEnd - times.global.kernelStart));
+	LAUNCH(list, new_kernel(session, "listed_counter", 160 * US, 64, 1), 1, 1, lone);
+	CHECK(zeCommandListClose(list));
+	for (int i = 0; i < 3; i++) {
+		CHECK(zeCommandQueueExecuteCommandLists(queue, 1, &list, NULL));
+		CHECK(zeEventHostSynchronize(lone, FOREVER));
+	}
+	CHECK(zeCommandListDestroy(list));
+	CHECK(zeCommandQueueDestroy(queue));
+	CHECK(zeEventDestroy(lone));
+	CHECK(zeEventDestroy(timed));
+	destroy_event(pooled);
+}
+
 __attribute__((noinline)) static void *allocate_field(const struct session *session, size_t bytes)
 {
-	ze_device_mem_alloc_desc_t description = { .stype = ZE_STRUCTURE_TYPE_DEVICE_MEM_ALLOC_DESC };
+	ze_device_mem_alloc_desc_t description = {
+		.stype = ZE_STRUCTURE_TYPE_DEVICE_MEM_ALLOC_DESC
+	};
 	void *field;
 
 	CHECK(zeMemAllocDevice(session->context, &description, bytes, 0, session->device, &field));
@@ -308,24 +393,45 @@ STEP leave(const struct session *session)
 	exit(0);
 }
 
-/* For loaders of 1.9 or later. synchronised: once, 20 ms, 1 by 1. */
-STEP list_wait(const struct session *session)
+/*
+ * For loaders of version 1.15 of the API or later. core_counter: as in share_counter(). appended:
+ * 256 by 64, 170 us, twice in a list that is appended 3 times. Rounded, a SYCL kernel: 1031 as
+ * 1056.
+ */
+STEP newer_calls(const struct session *session)
 {
 	ze_result_t (*synchronize)(ze_command_list_handle_t, uint64_t) =
 		dlsym(RTLD_DEFAULT, "zeCommandListHostSynchronize");
-	ze_command_list_handle_t list = new_immediate_list(session, ASYNCHRONOUS);
+	ze_result_t (*append)(ze_command_list_handle_t, uint32_t, ze_command_list_handle_t *,
+			      ze_event_handle_t, uint32_t, ze_event_handle_t *) =
+		dlsym(RTLD_DEFAULT, "zeCommandListImmediateAppendCommandListsExp");
+	ze_result_t (*launch)(ze_command_list_handle_t, ze_kernel_handle_t, ze_group_count_t,
+			      ze_group_count_t, void **, const void *, ze_event_handle_t, uint32_t,
+			      ze_event_handle_t *) =
+		dlsym(RTLD_DEFAULT, "zeCommandListAppendLaunchKernelWithArguments");
+	counter_maker *make = dlsym(RTLD_DEFAULT, "zeEventCounterBasedCreate");
+	const char *rounded = "_ZTSN4sycl3_V16detail19__pf_kernel_wrapperI7RoundedEE";
+	ze_command_list_handle_t now = new_immediate_list(session, ASYNCHRONOUS);
+	ze_command_list_handle_t list = new_list(session);
 
-	EXPECT(synchronize);
-	LAUNCH(list, new_kernel(session, "synchronised", 20 * MS, 1, 1), 1, 1, NULL);
-	CHECK(synchronize(list, FOREVER));
+	EXPECT(synchronize && append && launch && make);
+	share_counter(session, "core_counter", new_counter(session, make, 0));
+	record_list(list, new_kernel(session, "appended", 170 * US, 64, 1), 2);
+	for (int i = 0; i < 3; i++)
+		CHECK(append(now, 1, &list, NULL, 0, NULL));
+	CHECK(launch(now, new_kernel(session, rounded, 0, 1, 1), (ze_group_count_t){ 33, 1, 1 },
+		     (ze_group_count_t){ 32, 1, 1 }, (void *[]){ &(uint64_t){ 1031 } }, NULL, NULL,
+		     0, NULL));
+	CHECK(synchronize(now, FOREVER));
+	CHECK(zeCommandListDestroy(now));
 	CHECK(zeCommandListDestroy(list));
 }
 
-static double now_us(void)
+static double cpu_us(void)
 {
 	struct timespec now;
 
-	clock_gettime(CLOCK_MONOTONIC, &now);
+	clock_gettime(CLOCK_THREAD_CPUTIME_ID, &now);
 	return (double)now.tv_sec * 1e6 + (double)now.tv_nsec / 1e3;
 }
 
@@ -338,14 +444,14 @@ static long peak_kib(void)
 }
 
 /*
- * tiny: 625 ns, 64 by 64, with a wait after each thousand. Prints the microseconds of a launch,
+ * tiny: 625 ns, 64 by 64, with a wait after each thousand. Prints the CPU microseconds of a launch,
  * and the peak of memory in KiB after a fifth of them and at the end.
  */
 STEP flood(const struct session *session)
 {
 	ze_command_list_handle_t list = new_immediate_list(session, ASYNCHRONOUS);
 	ze_kernel_handle_t kernel = new_kernel(session, "tiny", DEFAULT_DURATION_NS, 64, 1);
-	double began_us = now_us();
+	double began_us = cpu_us();
 	long early_kib = 0;
 
 	for (long i = 1; i <= flood_count; i++) {
@@ -355,7 +461,7 @@ STEP flood(const struct session *session)
 		if (i == flood_count / 5)
 			early_kib = peak_kib();
 	}
-	printf("flood %.3f %ld %ld\n", (now_us() - began_us) / (double)flood_count, early_kib,
+	printf("flood %.3f %ld %ld\n", (cpu_us() - began_us) / (double)flood_count, early_kib,
 	       peak_kib());
 	CHECK(zeCommandListDestroy(list));
 }
@@ -363,7 +469,8 @@ STEP flood(const struct session *session)
 /* Reads lines of "NAME GROUPS_X GROUPS_Y GROUP_X GROUP_Y WORD..."; the words are argument 0. */
 STEP as_told(const struct session *session)
 {
-	ze_command_list_handle_t list = new_immediate_list(session, ZE_COMMAND_QUEUE_MODE_SYNCHRONOUS);
+	ze_command_list_handle_t list =
+		new_immediate_list(session, ZE_COMMAND_QUEUE_MODE_SYNCHRONOUS);
 	char line[4096];
 
 	while (fgets(line, sizeof(line), stdin)) {
@@ -383,6 +490,16 @@ STEP as_told(const struct session *session)
 		CHECK(zeKernelDestroy(kernel));
 	}
 	CHECK(zeCommandListDestroy(list));
+}
+
+/* For ZE_ENABLE_PARAMETER_VALIDATION: the driver itself would take this. */
+STEP checked(const struct session *session)
+{
+	ze_fence_handle_t fence;
+	ze_command_queue_handle_t queue = new_queue(session);
+
+	EXPECT(zeFenceCreate(queue, NULL, &fence) == ZE_RESULT_ERROR_INVALID_NULL_POINTER);
+	CHECK(zeCommandQueueDestroy(queue));
 }
 
 /* Until it reads a line. */
@@ -409,9 +526,11 @@ static const struct {
 	{ "transfers", transfers, 0 },
 	{ "threads", threads, 0 },
 	{ "leave", leave, 0 },
-	{ "list_wait", list_wait, 0 },
+	{ "counters", counters, 0 },
+	{ "newer_calls", newer_calls, 0 },
 	{ "flood", flood, 0 },
 	{ "as_told", as_told, 0 },
+	{ "checked", checked, 0 },
 	{ "pause", pause_here, 0 },
 };
 

@@ -7,6 +7,7 @@ from collections import Counter
 import pytest
 
 import attaching
+from cluster import installed
 from harness import WORKLOADS, Recording, finish, run, start
 
 pytestmark = pytest.mark.root
@@ -21,20 +22,20 @@ OTHERS = (
 )
 
 
-def probes_for(program):
+def probes_for(program, env):
     """One at each of the loader's functions, and one after each call that objdump shows."""
-    loader = re.search(r"=> (\S+libze_loader\S+)", run("ldd", program).stdout)[1]
+    loader = re.search(r"=> (\S+libze_loader\S+)", run("ldd", program, env=env).stdout)[1]
     exported = re.findall(rf" T ({WITH_RESULTS}|{OTHERS})\n", run("nm", "-D", loader).stdout)
     calls = re.findall(rf"\scall .*<{WITH_RESULTS}@", run("objdump", "-d", program).stdout)
     return len(exported) + len(calls)
 
 
-def record_after_first_line(out, program, *steps):
+def record_after_first_line(out, program, *steps, env=STAND_IN):
     """Returns the recording, and the words of that line and the rest of the output."""
-    job = start(program, *steps, env=STAND_IN, stdin=subprocess.PIPE)
+    job = start(program, *steps, env=env, stdin=subprocess.PIPE)
     first_line = job.stdout.readline()
     recorder = attaching.attach(out, "--pid", job.pid)
-    run(WORKLOADS / "opencl-breakpoints", job.pid, probes_for(program))
+    run(WORKLOADS / "opencl-breakpoints", job.pid, probes_for(program, env))
     rest = finish(job, stdin_text="\n").stdout
     return Recording(out, finish(recorder)), first_line.split(), rest
 
@@ -82,3 +83,14 @@ def test_what_was_made_before_the_attach_is_counted_as_far_as_it_can_be_known(ou
     assert "commands@<handle> counts" in " ".join(recording.summary().split())
     devices = {row["kernel"]: row["device"] for row in recording.table("kernels") if row["device"]}
     assert devices == {"placed": device.strip()}
+
+
+@pytest.mark.full
+def test_the_calls_that_only_a_new_loader_has(out):
+    env = STAND_IN | {"LD_LIBRARY_PATH": installed("level-zero") / "lib"}
+    recording, _, _ = record_after_first_line(out, STEPS, "pause", "newer_calls", env=env)
+    assert calls(recording) == {
+        ("core_counter", "64", "64"): 10,
+        ("appended", "256", "64"): 6,
+        ("Rounded", "1056", "32"): 1,
+    }

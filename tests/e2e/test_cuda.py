@@ -243,6 +243,14 @@ def test_kernels_that_kernels_launch_are_left_out_with_a_note(out):
 
 @root
 @pytest.mark.full
+def test_a_flush_of_more_than_the_ring_holds_loses_no_count(out):
+    recording = record(out, STEPS, "add=300000", "wait", env={"CUPTI_STAND_IN": "hoarding"})
+    assert kernels(recording, "calls", "total_ns") == [(300000, 300000 * 2000)]
+    assert not losses(recording)
+
+
+@root
+@pytest.mark.full
 def test_work_whose_call_was_not_announced_has_its_time_and_no_stack(out):
     recording = record(out, STEPS, "add=6", "wait", env={"CUPTI_STAND_IN": "silent"})
     assert kernels(recording, "kernel", "calls", "total_ns", "queued_ns") == [
@@ -263,7 +271,9 @@ def test_doctor_launches_kernels(oddity, verdict):
     rows = json.loads(run(RANKFLAME, "doctor", "--format", "json", env=env, status=None).stdout)
     parts = {row["part"]: f"{row['status']}: {row['detail']}" for row in rows}
     assert re.match(verdict, parts["CUDA"])
-    assert parts["CUDA, attached"] == "works: 5 kernels ran on Stand-in H100, of which 5 were counted"
+    assert (
+        parts["CUDA, attached"] == "works: 5 kernels ran on Stand-in H100, of which 5 were counted"
+    )
 
 
 @pytest.mark.full

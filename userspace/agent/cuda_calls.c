@@ -59,6 +59,12 @@ static struct {
 
 /* While a stream is captured, a launch may only be adding to a graph. */
 static atomic_int open_captures;
+static __thread bool has_called;
+
+bool cuda_is_jobs_thread(void)
+{
+	return has_called;
+}
 
 static enum role role_of(const char *name)
 {
@@ -106,6 +112,7 @@ static void enter(uint32_t id, const struct cupti_call *call, const struct calle
 {
 	enum role role = functions[id].role;
 
+	has_called = true;
 	if (role == ROLE_PREPARE) {
 		agent_warm_up(caller);
 		return;

@@ -1,5 +1,6 @@
 /* cuda_records.c - report the kernels and transfers of which CUPTI's records tell. */
 #include <stdlib.h>
+#include <unistd.h>
 
 #include "agent/cuda_tool.h"
 #include "agent/lock.h"
@@ -8,6 +9,9 @@
 
 /* About 1,200 kernels, whose reports take a small part of the ring. */
 #define BUFFER_BYTES (256U << 10)
+#define ROOM_FOR_BUFFER (AGENT_RING_SIZE / 4)
+#define ROOM_PATIENCE_NS (500 * NS_PER_MS)
+#define ROOM_PAUSE_US 2000
 
 /* No GPU allows more. They tell whether a record is laid out as expected. */
 #define BLOCK_THREADS_MAX 4096
@@ -208,6 +212,32 @@ static void give_up(const char *what, uint32_t number)
 		  what, number);
 }
 
+static bool lacks_room(void)
+{
+	HOLD_LOCK_OR_RETURN(false);
+	return channel_number() && channel_room() < ROOM_FOR_BUFFER;
+}
+
+/*
+ * One flush can bring more records than the ring holds. Only a thread that is not the job's waits
+ * for the collector, and once that was in vain, not until the collector is back.
+ */
+static void await_room(void)
+{
+	static atomic_bool was_in_vain;
+
+	if (cuda_is_jobs_thread())
+		return;
+	for (uint64_t end_ns = now_ns() + ROOM_PATIENCE_NS; lacks_room();) {
+		if (was_in_vain || now_ns() > end_ns) {
+			was_in_vain = true;
+			return;
+		}
+		usleep(ROOM_PAUSE_US);
+	}
+	was_in_vain = false;
+}
+
 static void read_buffer(uint8_t *buffer, size_t used)
 {
 	uint64_t clock_lead_ns = measure_clock_lead();
@@ -239,8 +269,10 @@ static void take_buffer(void *context, uint32_t stream, uint8_t *buffer,
 	size_t dropped = 0;
 	KEEP_ERRNO;
 
-	if (cuda_is_on() && used)
+	if (cuda_is_on() && used) {
+		await_room();
 		read_buffer(buffer, used);
+	}
 	free(buffer);
 	if (!cupti.cuptiActivityGetNumDroppedRecords(context, stream, &dropped) && dropped)
 		cuda_note("CUPTI had no room for some of its records, so kernels or copies are "

@@ -31,6 +31,8 @@ int cuda_follow_records(void);
 void cuda_leave_records(void);
 
 cupti_callback cuda_on_call;
+/* Whether this thread has called the driver, as neither ours nor CUPTI's does. */
+bool cuda_is_jobs_thread(void);
 
 /* What is kept of a call that may start work. */
 struct cuda_origin {

@@ -29,7 +29,7 @@ template <typename Real, int Order> __global__ void stencil(long, Real *field)
 {
 	field[threadIdx.x] *= Order;
 }
-}
+} // namespace physics
 
 extern "C" __global__ void plain_c(long)
 {
@@ -223,15 +223,24 @@ extern "C" __attribute__((noinline)) int take_step(const char *text)
 		const char *name;
 		void (*take)(const char *argument);
 	} steps[] = {
-		{ "add", add_vectors },		 { "shapes", launch_shapes },
-		{ "long", launch_long },	 { "too-wide", launch_too_wide },
-		{ "threads", add_in_threads },	 { "copies", copy_all_ways },
-		{ "keep", allocate_for_good },	 { "borrow", allocate_briefly },
-		{ "capture", capture_graph },	 { "replay", replay_graph },
-		{ "function", get_function },	 { "unload", unload_module },
-		{ "launch", launch_function },	 { "wait", wait_for_device },
-		{ "device", choose_device },	 { "reset", reset_device },
-		{ "time", time_launches },	 { "fork", fork_and_exit },
+		{ "add", add_vectors },
+		{ "shapes", launch_shapes },
+		{ "long", launch_long },
+		{ "too-wide", launch_too_wide },
+		{ "threads", add_in_threads },
+		{ "copies", copy_all_ways },
+		{ "keep", allocate_for_good },
+		{ "borrow", allocate_briefly },
+		{ "capture", capture_graph },
+		{ "replay", replay_graph },
+		{ "function", get_function },
+		{ "unload", unload_module },
+		{ "launch", launch_function },
+		{ "wait", wait_for_device },
+		{ "device", choose_device },
+		{ "reset", reset_device },
+		{ "time", time_launches },
+		{ "fork", fork_and_exit },
 		{ "die", die },
 	};
 	size_t length = strcspn(text, "=");

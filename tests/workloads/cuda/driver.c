@@ -35,7 +35,7 @@ static struct CUmod_st {
 		const char *name;
 	} functions[64];
 	unsigned int count;
-} module;
+} only_module;
 
 static struct CUctx_st contexts[STAND_IN_DEVICES] = { { 0 }, { 1 } };
 static struct CUstream_st default_streams[STAND_IN_DEVICES] = { { .id = DEFAULT_STREAM_ID },
@@ -181,10 +181,10 @@ CUresult cuCtxGetDevice(CUdevice *device)
 	return current ? CUDA_SUCCESS : CUDA_ERROR_INVALID_CONTEXT;
 }
 
-CUresult cuModuleLoadData(CUmodule *loaded, const void *image)
+CUresult cuModuleLoadData(CUmodule *module, const void *image)
 {
-	ENTER(cuModuleLoadData, loaded, image);
-	*loaded = &module;
+	ENTER(cuModuleLoadData, module, image);
+	*module = &only_module;
 	return leave(&call, CUDA_SUCCESS);
 }
 

@@ -31,7 +31,7 @@ struct tool {
 	void (*on_context_end)(CUcontext context);
 };
 
-void stand_in_add_tool(const struct tool *tool);
+void stand_in_add_tool(const struct tool *added);
 
 /* CUPTI's clock, which is not the one that rankflame goes by. */
 static inline uint64_t stand_in_now_ns(void)

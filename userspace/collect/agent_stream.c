@@ -287,6 +287,7 @@ static bool define_stack(struct agent_stream *stream, struct process *process,
 	struct recording *recording = stream->recording;
 	struct raw_stack raw = unpack(stack);
 
+	raw.is_of_gpu_call = true;
 	if (!find_range(stream, stack->range, &raw.range))
 		return false;
 	if (!process) {
@@ -400,6 +401,7 @@ static void enter_block(struct agent_stream *stream, struct process *process,
 
 	struct raw_stack raw = unpack(&allocation->stack);
 
+	raw.is_of_gpu_call = block->kind == AGENT_BUFFER;
 	change.action = MEMORY_ALLOCATE;
 	change.size = allocation->bytes;
 	change.thread = process_thread(recording->processes, process, allocation->thread.tid,

@@ -285,7 +285,9 @@ void stacks_resolve(struct stacks *stacks, struct process *process, const struct
 		walk.slice = raw->slice;
 		walk.end = continue_walk(stacks, &walk);
 		if (walk.end == STACK_NO_TABLE &&
-		    stacks->waiting_bytes < STACKS_WAITING_MAX_BYTES) {
+		    stacks->waiting_bytes <
+			    STACKS_WAITING_MAX_BYTES +
+				    raw->is_of_gpu_call * STACKS_WAITING_FOR_GPU_BYTES) {
 			put_aside(stacks, &walk, note, note_size);
 			return;
 		}

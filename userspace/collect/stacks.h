@@ -29,6 +29,7 @@ struct raw_stack {
 	struct stack_slice slice;
 	uint32_t range;		 /* the stored stack of the ranges that it lies in, or 0 */
 	bool may_begin_in_cupti; /* or Level Zero's tracing layer: the way to the agent, left out */
+	bool is_of_gpu_call;
 };
 
 struct resolved_stack {
@@ -62,3 +63,5 @@ void stacks_sweep(struct stacks *stacks, struct row_cache *rows);
 /* The memory that waiting walks hold. Past the limit, a walk is cut instead of waiting. */
 size_t stacks_waiting_bytes(const struct stacks *stacks);
 #define STACKS_WAITING_MAX_BYTES (16U << 20)
+/* HIP starts up in LLVM, whose table is slow to come, so its samples would leave launches none. */
+#define STACKS_WAITING_FOR_GPU_BYTES (16U << 20)

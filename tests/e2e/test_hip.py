@@ -39,9 +39,16 @@ TOUR = [
     "pin:1:9000000",
     "sync",
 ]
-LATE = "import ctypes, sys; steps = ctypes.CDLL(sys.argv[1])\n" + (
-    "for step in sys.argv[2:]: steps.run_step(step.encode())"
-)
+LATE = """
+import ctypes, sys
+steps = ctypes.CDLL(sys.argv[1])
+for step in sys.argv[2:]:
+    steps.run_step(step.encode())
+"""
+USE_OPENCL = """
+import ctypes
+ctypes.CDLL("libOpenCL.so.1").clGetPlatformIDs(0, None, ctypes.byref(ctypes.c_uint()))
+"""
 
 
 @pytest.fixture(scope="module")
@@ -278,17 +285,16 @@ def test_an_unknown_version_turns_the_agent_off_and_the_job_goes_on(rocm, out, f
 
 
 @full
-@pytest.mark.parametrize("preload", ["", AGENT], ids=["absent", "loaded-by-another-runtime"])
-def test_a_runtime_that_passes_the_agent_over_is_noted(rocm, out, work, preload):
+@pytest.mark.parametrize("first", ["", USE_OPENCL], ids=["absent", "loaded-by-opencl"])
+def test_a_runtime_that_passes_the_agent_over_is_noted(rocm, out, work, first):
     on_node = StandInNode(work / "node").enter
-    # As the OpenCL loader would: it loads the agent, which greets the collector.
-    greet = "import ctypes, os, sys; ctypes.CDLL('libOpenCL.so.1').clGetPlatformIDs(0, 0, 0)\n"
-    program = LATE if not preload else greet + LATE
-    python = ["/usr/bin/python3", "-c", program, rocm.folder / "hip-steps.so"]
-    job = rocm.job(*python, HSA_TOOLS_LIB="", OCL_ICD_VENDORS="/nonexistent" if not preload else "")
+    python = ["/usr/bin/python3", "-c", first + LATE, rocm.folder / "hip-steps.so", "add"]
+    driver = harness.WORKLOADS / "opencl-driver.so"
+    job = rocm.job(*python, HSA_TOOLS_LIB="", OCL_ICD_VENDORS=driver)
     recording = harness.record(out, *job, rate=RATE, prefix=on_node)
 
     assert "which did not take the agent as a tool" in said(recording)
+    assert recording.table("kernels") == []
 
 
 @full

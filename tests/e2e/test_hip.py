@@ -149,7 +149,10 @@ def test_resources_are_the_code_objects_and_occupancy_is_hips(tour):
     assert [rows["many_registers", "1024"][column] for column in registers] == [100, 28, 80]
     assert [rows["tiled", items]["lds_bytes"] for items in ("1024", "2048")] == [16384, 32768]
     assert 1000 <= rows["spilling", "1024"]["scratch_bytes"] <= 1040
-    assert (rows["vector_add", "1280"]["lds_bytes"], rows["tiled", "1024"]["scratch_bytes"]) == (0, 0)
+    assert (rows["vector_add", "1280"]["lds_bytes"], rows["tiled", "1024"]["scratch_bytes"]) == (
+        0,
+        0,
+    )
 
     answers = [line.split() for line in tour.result.stdout.splitlines() if "events" not in line]
     assert len(answers) == 4
@@ -318,6 +321,26 @@ def test_what_cannot_be_timed_is_still_counted(rocm, out):
         ["4096", 2, 2, None, "none"],
     ]
     assert "cooperative launches, are counted but not timed" in said(recording)
+
+
+@full
+def test_a_wait_for_the_device_belongs_to_its_caller(rocm, out):
+    recording = rocm.record(out, "add:1:2048000000", "sync")
+    (row,) = [row for row in recording.table("gpu_waits") if row["caller"] == "step_sync"]
+
+    assert row["device"] == DEVICE
+    assert row["total_ns"] > kernel_ns(2_048_000_000) / 2
+
+
+@full
+def test_copies_that_hip_makes_with_kernels_have_not_failed(rocm, out):
+    recording = rocm.record(out, f"copies:1:{MIB}", "sync", SOFT_KFD_NO_DMA=1)
+    calls = exact_calls(recording)
+    transfers = recording.table("transfers")
+
+    assert all(kernel.startswith("__amd_rocclr_copyBuffer") for kernel, _ in calls)
+    assert calls.total() + sum(row["calls"] for row in transfers) == 4
+    assert not any(row["failed_calls"] for row in transfers)
 
 
 @full

@@ -13,6 +13,7 @@
 #include "binary/amd_kernel.h"
 
 #define HSA_NOTE_SUBJECT "ROCm"
+#define HSA_HIP_RUNTIME "HIP"
 #define HSA_POOLS_MAX 8
 
 struct hsa_device {

@@ -94,7 +94,8 @@ static int end(const struct copy *copy, int status)
 	if (status == ROCR_SUCCESS)
 		has_ticket =
 			agent_report_call(&copy->operation, &copy->caller, copy->call_ns, &ticket);
-	else
+	/* HIP then copies with a kernel, so the program's call has not failed. */
+	else if (strcmp(copy->operation.runtime, HSA_HIP_RUNTIME) != 0)
 		agent_report_failed_call(&copy->operation, &copy->caller, copy->call_ns);
 	HOLD_LOCK_OR_RETURN(status);
 	if (copy->work && status == ROCR_SUCCESS)

@@ -60,7 +60,7 @@ const char *hsa_runtime_of(const struct caller *caller)
 	if (strstr(search.file, "libamdocl"))
 		return opencl_next.clSetEventCallback ? NULL : OPENCL_RUNTIME;
 	if (strstr(search.file, "libamdhip"))
-		return "HIP";
+		return HSA_HIP_RUNTIME;
 	return strstr(search.file, "libomptarget") ? "OpenMP" : "HSA";
 }
 

@@ -7,10 +7,12 @@ import tempfile
 from pathlib import Path
 
 from attached import attached
+from cuda import cuda, cuda_attached
 from daemon import daemon_cost, daemon_decay, history
 from driver_jobs import driver_jobs
-from level_zero import level_zero
+from gpu_answers import gpu_answers
 from hip import hip
+from level_zero import level_zero
 from many_nodes import many_nodes
 from memory import heap, memory
 from parts import HPCC_INPUT, MELT_INPUT, Figure, flood, launch, long_run, stacks, stolen, waits
@@ -21,7 +23,7 @@ from wrappers import wrappers
 ALL = (stacks, long_run, waits, stolen, flood, launch, attached, driver_jobs, heap, memory)
 ALL_DAY = (daemon_cost, daemon_decay, history)
 ON_CLUSTERS = (wrappers, unprivileged, unprivileged_intel, many_nodes)
-ON_GPUS = (hip,)
+ON_GPUS = (hip, level_zero, cuda, cuda_attached, gpu_answers)
 PARTS = {part.__name__: part for part in (*ALL, *ALL_DAY, *ON_CLUSTERS, *ON_GPUS)}
 ROW = "{:<36} {:>9} {:>9} {:>7} {:>9}  {:<12} {}"
 

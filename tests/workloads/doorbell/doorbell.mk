@@ -2,7 +2,7 @@
 
 DOORBELL := tests/workloads/doorbell
 
-workloads: $(WORKLOADS)/doorbell/steps
+workloads: $(WORKLOADS)/doorbell/steps $(WORKLOADS)/doorbell/watch
 
 $(WORKLOADS)/doorbell/libhsa-runtime64.so: $(DOORBELL)/runtime.c $(DOORBELL)/runtime.h
 	@mkdir -p $(@D)
@@ -11,3 +11,7 @@ $(WORKLOADS)/doorbell/libhsa-runtime64.so: $(DOORBELL)/runtime.c $(DOORBELL)/run
 $(WORKLOADS)/doorbell/steps: $(DOORBELL)/steps.c $(WORKLOADS)/doorbell/libhsa-runtime64.so
 	$(WORKLOAD_CC) -fno-optimize-sibling-calls -fPIC -o $@ $< -L$(@D) -lhsa-runtime64 \
 		-Wl,-rpath,'$$ORIGIN'
+
+$(WORKLOADS)/doorbell/watch: $(DOORBELL)/watch.c include/module_interface.h
+	@mkdir -p $(@D)
+	$(WORKLOAD_CC) -o $@ $<

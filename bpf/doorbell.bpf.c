@@ -127,7 +127,7 @@ static __always_inline bool send_slot(const struct target *target, enum doorbell
 
 /* A ring in progress, by its thread. The stack has no room for it beside a walk. */
 struct ringing {
-	struct slot slot;
+	struct slot slot, covered;
 	__u64 first_new; /* no ring has covered the slots from here on */
 	__u64 code_list;
 };
@@ -139,18 +139,29 @@ struct {
 	__type(value, struct ringing);
 } ringings SEC(".maps");
 
+static __always_inline struct ringing *own_ringing(void)
+{
+	static const struct ringing fresh;
+	__u64 thread = bpf_get_current_pid_tgid();
+	struct ringing *ringing = bpf_map_lookup_elem(&ringings, &thread);
+
+	if (ringing)
+		return ringing;
+	bpf_map_update_elem(&ringings, &thread, &fresh, BPF_NOEXIST);
+	return bpf_map_lookup_elem(&ringings, &thread);
+}
+
 /* False if it is known to have been told, and so are those before it. */
 __noinline int cover_slot(__u64 index)
 {
 	const struct target *target = current_target();
 	struct doorbell_process *process = process_of(target);
-	__u64 thread = bpf_get_current_pid_tgid();
-	struct ringing *ringing = bpf_map_lookup_elem(&ringings, &thread);
+	struct ringing *ringing = own_ringing();
 
 	if (!target || !process || !ringing)
 		return false;
 
-	struct slot *slot = &ringing->slot;
+	struct slot *slot = &ringing->covered;
 	struct doorbell_key key = { process->admitted_ns, slot->queue, index };
 
 	if (index < ringing->first_new && bpf_map_delete_elem(&unwritten_slots, &key))
@@ -241,20 +252,19 @@ static __always_inline enum cover cover_earlier(const struct doorbell_process *p
 {
 	struct slot *slot = &ringing->slot;
 	struct doorbell_key key = { process->admitted_ns, slot->queue, slot->queue_id };
-	__u64 *end = bpf_map_lookup_elem(&queue_ends, &key), thread = bpf_get_current_pid_tgid();
+	__u64 *end = bpf_map_lookup_elem(&queue_ends, &key);
 	__u64 index = slot->index, next = index + 1;
 
 	ringing->first_new = end ? *end : read_index;
 	if (index > ringing->first_new + slot->queue_size)
 		ringing->first_new = index - slot->queue_size;
-	slot->is_earlier = !end;
-	if (index != ringing->first_new &&
-	    !bpf_map_update_elem(&ringings, &thread, ringing, BPF_ANY)) {
+	if (index != ringing->first_new) {
+		ringing->covered = *slot;
+		ringing->covered.is_earlier = !end;
 		for (__u32 i = 0; i < QUEUE_PACKETS_MAX / SLOTS_AT_ONCE / SLOTS_AT_ONCE && index;
 		     i++)
 			index = cover_slots(index);
 	}
-	slot->is_earlier = false;
 	/* Only now, so that a thread which rings meanwhile finds its slots either new or noted. */
 	if (!end) {
 		bpf_map_update_elem(&queue_ends, &key, &next, BPF_NOEXIST);
@@ -279,11 +289,16 @@ static __always_inline void on_store(const struct target *target, struct doorbel
 		return;
 	}
 
-	struct ringing ringing;
-	struct slot *slot = &ringing.slot;
+	struct ringing *ringing = own_ringing();
 
-	__builtin_memset(&ringing, 0, sizeof(ringing));
-	ringing.code_list = code_list;
+	if (!ringing) {
+		__sync_fetch_and_add(&process->unreadable_rings, 1);
+		return;
+	}
+
+	struct slot *slot = &ringing->slot;
+
+	ringing->code_list = code_list;
 	slot->index = registers->rsi;
 	slot->doorbell = signal.doorbell;
 	slot->caller = user_word(registers->rsp);
@@ -302,7 +317,7 @@ static __always_inline void on_store(const struct target *target, struct doorbel
 	if (slot->is_kernel)
 		introduce_kernel(slot->packet.kernel_object, code_list, slot->unloads);
 
-	enum cover cover = cover_earlier(process, &ringing, read_index);
+	enum cover cover = cover_earlier(process, ringing, read_index);
 	bool has_stack = (slot->is_kernel || cover == COVERS_MORE) &&
 			 send_stack_event(target, EVENT_DOORBELL, slot, sizeof(*slot));
 

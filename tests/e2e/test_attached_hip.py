@@ -376,7 +376,7 @@ def test_the_daemon_counts_and_samples_when_it_is_told_to(new_daemon):
 def record_in_guest(guest, out, *steps):
     with guest.loaded(guest.build_modules(REPOSITORY) / "rankflame.ko"):
         result = guest.run(f"""
-            {STAND_IN} {ALL_PROBES} {" ".join(steps)} & job=$!
+            timeout 120 {STAND_IN} {ALL_PROBES} {" ".join(steps)} & job=$!
             $RANKFLAME record -o out --no-memory --pid $job
             wait $job
         """)

@@ -100,7 +100,8 @@ static void any_looks_end_each_run_once_and_invent_no_time(G_GNUC_UNUSED void **
 
 		ledger.is_early = round % 2;
 		for (int i = 0; i < 30; i++)
-			look(&ledger, &last, last.read_index + g_rand_int_range(random, -1, 40) / 20,
+			look(&ledger, &last,
+			     last.read_index + g_rand_int_range(random, -1, 40) / 20,
 			     g_rand_int_range(random, 14, 18),
 			     time_ns += g_rand_int_range(random, 0, 2 * QUEUE_GAP_NS));
 		queue_ledger_close(&ledger);
@@ -192,11 +193,12 @@ static void a_doorbell_leads_to_its_gpu(G_GNUC_UNUSED void **state)
 static void any_listing_from_a_worker_is_safe(G_GNUC_UNUSED void **state)
 {
 	g_autoptr(GRand) random = g_rand_new_with_seed(4);
-	GVariant *descriptor = g_variant_new_fixed_array(
-		G_VARIANT_TYPE_BYTE, &(struct amd_descriptor){ .lds_bytes = 7 },
-		sizeof(struct amd_descriptor), 1);
+	GVariant *descriptor = g_variant_new_fixed_array(G_VARIANT_TYPE_BYTE,
+							 &(struct amd_descriptor){ .lds_bytes = 7 },
+							 sizeof(struct amd_descriptor), 1);
 	g_autoptr(GVariant) sound = g_variant_ref_sink(g_variant_new_parsed(
-		"(uint32 0, [(uint64 64, b'short', [byte 1]), (128, b'a\\nb', %@ay)])", descriptor));
+		"(uint32 0, [(uint64 64, b'short', [byte 1]), (128, b'a\\nb', %@ay)])",
+		descriptor));
 	gsize size = g_variant_get_size(sound);
 	struct amd_listed_kernel kernel;
 

@@ -1,4 +1,5 @@
-/* doorbell-watch - uses the module's queue timer on itself, well and badly, and prints the answers. */
+/* doorbell-watch - uses the module's queue timer on itself, well and badly, and prints the answers.
+ */
 #include <errno.h>
 #include <fcntl.h>
 #include <stdint.h>
@@ -31,7 +32,8 @@ static void await_look(uint32_t id, enum queue_state state, uint64_t read_index)
 	struct queue_look look = { 0 };
 
 	while (look.id != id || look.state != state || look.read_index != read_index)
-		if (ioctl(device, MODULE_TAKE_LOOKS, &(struct queue_looks){ (uintptr_t)&look, 1 }) < 1)
+		if (ioctl(device, MODULE_TAKE_LOOKS, &(struct queue_looks){ (uintptr_t)&look, 1 }) <
+		    1)
 			usleep(1000);
 	printf("look %u %u %llu\n", look.id, look.state, look.read_index);
 }

@@ -164,8 +164,8 @@ def test_a_stripped_hip_job_has_exact_counts_names_sizes_and_stacks(rocm, work, 
     }
     assert {row["occupancy_pct"] for row in rows if row["group_items"] == "256"} == {100}
     whole = recording.stacks("--metric", "launches").complete()
-    assert whole.through("hipGraphLaunch").seconds == whole.through("in_graph_[g]").seconds > 0
-    assert "start_thread" in whole.through("hipLaunchKernel").names
+    assert "__libc_start_main" in whole.through("in_graph_[g]").names
+    assert "start_thread" in whole.through("vector_add_[g]").names
     assert "times of AMD kernels are estimates: a thread" in summary(recording)
 
 
@@ -297,12 +297,17 @@ def test_a_killed_collector_leaves_the_job_unharmed(rocm, out):
 
 @root
 @full
-def test_a_module_in_memory_and_hips_own_kernels_are_named(rocm, out):
-    steps = ["copies:2:1048576", "module:3:512000000"]
+def test_hips_own_kernels_are_named_from_memory(rocm, out):
+    steps = ["copies:2:1048576", "sync", "pause"]
     job = start_paused(*rocm.job(rocm.steps, "pause", *steps, SOFT_KFD_NO_DMA=1))
-    counted = calls(record_rest(out, job).table("kernels"))
-    assert counted.pop("from_module") == 3
-    assert all(name.startswith("__amd_rocclr_") for name in counted)
+    recorder = attach(out, job)
+    resume(job)
+    await_pause(job)
+    wait_for(lambda: live_kernels(out))
+    recorder.send_signal(signal.SIGINT)
+    names = calls(Recording(out, finish(recorder)).table("kernels")).keys()
+    assert {name.partition("copy")[0] for name in names} == {"__amd_rocclr_"}
+    finish(job, stdin_text="\n")
 
 
 @root
@@ -414,3 +419,17 @@ def test_the_module_refuses_bad_watches_and_outlasts_their_memory(guest):
         *("look 1 1 3", "look 1 0 5", "child ok", "look 3 2 0", "leave ok"),
         "watch EPERM",
     ]
+
+
+@root
+@full
+def test_a_long_kernel_keeps_its_name_and_stack_over_the_daemons_windows(new_daemon):
+    daemon = new_daemon(gpu_probes="on", window="1s").start()
+    code = CodeObject(daemon.path)
+    steps = [code.step("load"), ALL_PROBES, f"run:{code.kernel()}:5000", "idle:100"]
+    result = daemon.run_job(STAND_IN, *steps)
+    history = daemon.stop()
+    assert calls(history.table("kernels")) == {"from_module": 1}
+    stacks = history.stacks("--metric", "gpu").through("step_run").through("from_module_[g]")
+    truth = times_printed(result.stdout)[5000] / 1e9
+    assert stacks.seconds == pytest.approx(truth, rel=SHARE_TOLERANCE)

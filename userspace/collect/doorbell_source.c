@@ -329,9 +329,11 @@ static void check_image(struct doorbell_source *source, struct image *image)
 
 static void say_what_was_missed(struct doorbell_source *source, const struct image *image)
 {
-	if (image->stream)
+	bool has_rung = image->stream && doorbell_stream_has_seen_a_queue(image->stream);
+
+	if (has_rung)
 		source->longest_gap_ns = MAX(source->longest_gap_ns, image->gap_ns);
-	if (image->stream || image->is_given_up || !image->libraries->len)
+	if (has_rung || image->is_given_up || !image->libraries->len)
 		return;
 	if (image->libraries_placed < image->libraries->len)
 		recording_note_of(

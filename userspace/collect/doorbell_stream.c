@@ -300,6 +300,11 @@ void doorbell_stream_add_event(struct doorbell_stream *stream, struct process *p
 		add_slot(stream, process, (const struct slot_event *)header);
 }
 
+bool doorbell_stream_has_seen_a_queue(const struct doorbell_stream *stream)
+{
+	return stream->last_queue;
+}
+
 void doorbell_stream_settle(struct doorbell_stream *stream, uint64_t time_ns)
 {
 	GHashTableIter each;

@@ -19,6 +19,8 @@ void doorbell_stream_add_ring(struct doorbell_stream *stream, const struct stack
 void doorbell_stream_add_event(struct doorbell_stream *stream, struct process *process,
 			       const struct event_header *header);
 
+bool doorbell_stream_has_seen_a_queue(const struct doorbell_stream *stream);
+
 /* After each round, and for each new window. */
 void doorbell_stream_settle(struct doorbell_stream *stream, uint64_t time_ns);
 void doorbell_stream_restate(struct doorbell_stream *stream, uint64_t time_ns);

@@ -21,7 +21,7 @@ import harness  # noqa: E402
 from daemons import Daemon  # noqa: E402
 from guest import Guest, what_is_missing  # noqa: E402
 
-DEFAULT_TIME_LIMIT_S = 30
+DEFAULT_TIME_LIMIT_S = 120
 GUEST_TIME_LIMIT_S = 600
 KERNELS = ["6.1", *(pytest.param(series, marks=pytest.mark.full) for series in ("6.12", "5.10"))]
 SERVICES = {"new_daemon"}

@@ -203,7 +203,7 @@ def test_a_dead_collector_is_told_of_once(out):
     # They have all seen it once only their witnesses' sockets are left, and the speaker's token.
     wait_for(lambda: sum(map(count_sockets, ranks)) == len(ranks) + 1)
     said = "".join(finish(each, 3, "\n").stderr for each in ranks)
-    assert re.fullmatch(r"rankflame: the collector has died[^\n]*\n", said)
+    assert re.fullmatch(r"rankflame: the collector on \S+ has died[^\n]*\n", said)
 
 
 def count_sockets(process):
@@ -223,6 +223,48 @@ def test_a_directory_that_takes_nothing_is_told_of_once_a_node(tmpfs, enter_node
     for host, result in zip(HOSTS, results, strict=True):
         assert result.stdout == "3\n" * 4
         assert re.fullmatch(f"rankflame: [^\n]*{cause}.* on {host} run unprofiled\n", result.stderr)
+
+
+def test_a_directory_that_fills_is_told_of_by_one_rank(tmpfs):
+    place = tmpfs("size=1m")
+    script = f"{SPINNER} {STEP}; exit 3"
+    ranks = [start_waiting(place / "out", script, task(rank, 1, 3)) for rank in range(3)]
+    run("sh", "-c", f"cat /dev/zero >{place}/ballast", status=1)
+    said = complaints("".join(finish(each, 3, "\n").stderr for each in ranks))
+    assert said and all("No space" in line for line in said)
+    assert len(set(said)) == len(said), said
+
+
+def test_wrappers_in_containers_of_their_own_are_told_where_to_go(out):
+    contained = ["unshare", "--pid", "--fork", "--mount-proc"]
+    command = [*contained, *record_command(out, "sh", "-c", "echo; read _; exit 3")]
+    ranks = []
+    for rank in range(3):
+        ranks.append(start(*command, env=task(rank, 1, 3), stdin=subprocess.PIPE))
+        assert ranks[-1].stdout.readline() == "\n"
+    said = "".join(finish(each, 3, "\n").stderr for each in ranks)
+    (complaint,) = complaints(said)
+    assert "before the container's command" in complaint
+    assert [row["rank"] for row in Recording(out).ranks()] == [0]
+    assert "Ranks 1-2 of 3 were out of sight" in said
+
+
+@pytest.mark.full
+def test_ranks_in_cpusets_of_their_own_are_all_sampled(new_guest, out):
+    script = f"""
+        cd /sys/fs/cgroup; echo +cpuset >cgroup.subtree_control; mkdir 0 1
+        echo 0 >0/cpuset.cpus; echo 1 >1/cpuset.cpus; cd -
+        export PMI_SIZE=2 MPI_LOCALNRANKS=2
+        for rank in 0 1; do
+            PMI_RANK=$rank sh -c 'echo $$ >/sys/fs/cgroup/$PMI_RANK/cgroup.procs; exec "$@"' sh \\
+                $RANKFLAME record -o out -F 99 -- $WORKLOADS/spinner 2 &
+        done
+        wait
+    """
+    with new_guest("6.1", cpus=2) as guest:
+        guest.run(script)
+    for rank in 0, 1:
+        assert Recording(out).stacks("--ranks", rank).through("plain_work").seconds > 0.5
 
 
 def test_a_missing_command_leaves_no_store(out, enter_node):

@@ -138,18 +138,30 @@ def test_on_one_node_a_job_is_that_nodes_ranks(slurm, public_build, out):
     assert_spinner(recording.stacks("--ranks", 3), ("MAIN__", "stairs::climb"), 4 * STEP)
 
 
-def test_the_documented_line_attaches_across_a_jobs_nodes(slurm, public_build, out):
-    job = submit_at_gate(slurm, public_build, as_root=True)
+@pytest.fixture
+def daemons(slurm, new_daemon):
+    """One on each node, at the usual socket there. Only the recordings that they lend matter."""
+    for node in slurm.nodes:
+        new_daemon(prefix=node.prefix, socket=None, frequency=19).start()
+
+
+def test_the_documented_line_attaches_across_a_users_nodes(slurm, daemons, public_build, out):
+    program = line(*staircase(public_build))
+    gate = {"GATE": Path(GATE).absolute()}
+    job = slurm.submit(f"{line(*srun())} {program}; echo ended; sleep 1000", env=gate)
+    await_waiters(4)
     (documented,) = re.findall(
         r"^    (srun --jobid.*)$", (REPOSITORY / "docs/slurm.md").read_text(), re.MULTILINE
     )
-    words = documented.replace("8812", job).replace("30s", "4s").split()
-    words[words.index("rankflame")] = RANKFLAME
-    recorder = slurm.start(*words, "-F", RATE, as_root=True)
+    words = documented.replace("8812", job).replace("30s", "100s").split()
+    words[words.index("rankflame")] = public_build / RANKFLAME.name
+    recorder = slurm.start(*words, "-F", RATE)
     for _ in NODES:
         assert "attached to 2 ranks" in recorder.stderr.readline()
     open_gate()
-    finish(recorder, None)
+    wait_for(lambda: "ended" in Path("said").read_text())
+    slurm.run("scancel", "--signal=INT", f"{job}.1")
+    assert finish(recorder).stderr.count("4 ranks on 2 nodes") == 1
     assert_whole_staircase(Recording(out), STEP)
 
 

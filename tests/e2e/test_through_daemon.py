@@ -12,10 +12,11 @@ from pathlib import Path
 
 import pytest
 
-from attaching import attach, open_gate, start_at_gate
+from attaching import SHELL_FUNCTIONS, attach, open_gate, start_at_gate
 from harness import (
     AS_NOBODY,
     NOBODY,
+    UNDER_SUDO_FROM_NOBODY,
     Recording,
     assert_one_line,
     assert_spinner,
@@ -29,7 +30,7 @@ from harness import (
 )
 from memory import LEDGER, sites
 from test_inside_launcher import summaries, task
-from test_service import UNIT
+from test_service import START_SYSTEMD, UNIT
 
 pytestmark = pytest.mark.root
 
@@ -61,6 +62,9 @@ class User:
         assert process.stdout.readline() == "\n"
         return process
 
+    def lent(self):
+        return [p for p in self.daemon.processes if process_status(p).get("Name") == "rf-lent"]
+
     def attach(self, out, *options):
         return attach(out, *options, prefix=AS_NOBODY, program=self.daemon.program, env=self.env)
 
@@ -78,21 +82,65 @@ def test_the_profile_is_the_users_own_and_as_good_as_roots(user, out):
     assert {(p.stat().st_uid, p.stat().st_mode & 0o027) for p in out.rglob("*")} == {(NOBODY, 0)}
 
 
+def assert_kernels(recording):
+    (kernel,) = recording.table("kernels")
+    assert (kernel["calls"], kernel["timing"]) == (100, "device")
+    assert kernel["total_ns"] > 0
+
+
+def assert_heap(recording, ledger):
+    truth, found = json.loads(ledger), sites(recording, "heap")
+    for site in truth.keys() - {"by_mmap", "overlay", "in_small_blocks"}:
+        assert list(found[site]) == truth[site]
+
+
+@pytest.mark.full
 def test_kernels_are_timed(user, out, work):
     env = {"POCL_CACHE_DIR": work, "HOME": work, "POCL_WORK_GROUP_SPECIALIZATION": 0}
     job = [user.workloads / "opencl-lifecycle", "start", "launch", "finish"]
-    recording = user.record(out, *job, options=ONLY_DAEMON, env=env, rate=199)
-    (kernel,) = recording.table("kernels")
-    assert (kernel["calls"], kernel["timing"]) == (100, "device")
+    assert_kernels(user.record(out, *job, options=ONLY_DAEMON, env=env, rate=199))
 
 
-def test_the_heap_matches_the_programs_ledger(user, out):
-    options = ("--heap", *ONLY_DAEMON)
-    recording = user.record(out, user.workloads / LEDGER.name, options=options, rate=199)
-    truth = json.loads(recording.result.stdout)
-    found = sites(recording, "heap")
-    for site in truth.keys() - {"by_mmap", "overlay", "in_small_blocks"}:
-        assert list(found[site]) == truth[site]
+@pytest.mark.parametrize(
+    "container", [[], ["unshare", "--user", "--map-current-user"]], ids=["bare", "rootless"]
+)
+def test_the_heap_matches_the_programs_ledger(user, out, container):
+    job = [*container, user.workloads / LEDGER.name]
+    recording = user.record(out, *job, options=("--heap", *ONLY_DAEMON), rate=199)
+    assert_heap(recording, recording.result.stdout)
+
+
+@pytest.mark.full
+@pytest.mark.time_limit(1200)
+def test_under_the_shipped_unit_ranks_get_stacks_kernels_and_the_heap(new_guest, work, public_build):
+    script = f"""
+        build={public_build} unit={UNIT}
+        as="{" ".join(AS_NOBODY)}"
+        record="$as $build/rankflame record -F 49"
+        sysctl -q kernel.perf_event_paranoid=2 vm.overcommit_memory=1
+        mkdir /run/spool
+        {START_SYSTEMD}
+        await grep -sq . /run/said; grep -q 'recording the node' /run/said
+        unset GATE
+        for rank in 0 1; do
+            PMI_RANK=$rank PMI_SIZE=2 $record -o ranks -- $build/workloads/spinner 1 & ranks+=" $!"
+        done
+        wait $ranks
+        $record -o heap --heap -- $build/workloads/{LEDGER.name} 10000 >ledger
+        POCL_CACHE_DIR=$PWD POCL_WORK_GROUP_SPECIALIZATION=0 \\
+            $record -o kernels -- $build/workloads/opencl-lifecycle start launch finish
+        systemctl --user stop rankflame
+    """
+    with new_guest("6.1") as guest:
+        guest.run(SHELL_FUNCTIONS + script, time_limit=1100)
+    ranks, heap, kernels = recordings = [Recording(work / n) for n in ("ranks", "heap", "kernels")]
+    for recording in recordings:
+        assert recording.sql("SELECT sampler, state FROM run") == [("daemon", "finished")]
+        assert recording.store.stat().st_uid == NOBODY
+    for rank in 0, 1:
+        assert_spinner(ranks.stacks("--ranks", rank), ("main", "plain_work"), 1, rate=49)
+    assert_heap(heap, Path("ledger").read_text())
+    assert_kernels(kernels)
 
 
 def test_it_works_with_the_units_capabilities_and_read_only_view(new_daemon, out, work):
@@ -183,22 +231,51 @@ def test_a_daemon_that_stops_leaves_the_job_alone_and_a_profile(user, out):
 
 
 def test_the_daemons_collector_ends_with_the_users(user, out):
-    def lent():
-        return [p for p in user.daemon.processes if process_status(p).get("Name") == "rf-lent"]
-
     process = user.start_waiting(out)
-    assert len(lent()) == 1
+    (lent,) = user.lent()
+    assert Path(f"/proc/{lent}/oom_score_adj").read_text() == "1000\n"
     (own,) = [p for p in descendants(process.pid) if process_status(p)["Name"] == "rf-collector"]
     os.kill(own, signal.SIGKILL)
-    wait_for(lambda: not lent())
+    wait_for(lambda: not user.lent())
     assert "the collector has died" in finish(process, 3, "\n").stderr
     assert_spinner(Recording(out).stacks(), ("main", "plain_work"), SECONDS)
+
+
+@pytest.mark.full
+def test_a_stuck_daemon_holds_up_a_nodes_ranks_only_once(user, out):
+    ranks = [user.start_waiting(out, env=task(0, 1, 8))]
+    (lent,) = user.lent()
+    os.kill(lent, signal.SIGSTOP)
+    script = ["sh", "-c", "echo; read _; exit 3"]
+    ranks += [
+        user.start(out, *script, env=task(rank, 1, 8), stdin=subprocess.PIPE) for rank in range(1, 8)
+    ]
+    said = "".join(finish(each, 3, "\n").stderr for each in ranks)
+    assert said.count("the daemon did not answer") == 1, said
+
+
+@pytest.mark.full
+def test_a_recording_that_outgrows_max_memory_ends_and_the_job_goes_on(user, out):
+    user.daemon.reload(max_memory="8M")
+    process = user.start_waiting(out)
+    wait_for(lambda: not user.lent())
+    assert "grew past max_memory" in " ".join(finish(process, 3, "\n").stderr.split())
+
+
+def test_root_keeps_to_the_callers_processes_if_asked(user, out):
+    job = {"SLURM_JOB_ID": f"test-{os.getpid()}"}
+    start_at_gate(*AS_NOBODY, user.workloads / "spinner-first", 0.02, env=job)
+    start_at_gate(user.workloads / "spinner-second", 0.02, env=job)
+    options = ["--own", "--job", job["SLURM_JOB_ID"], *ONLY_DAEMON]
+    recorder = attach(out, *options, env=user.env | UNDER_SUDO_FROM_NOBODY)
+    open_gate()
+    assert b"spinner-second" not in Recording(out, finish(recorder)).store.read_bytes()
 
 
 def order_as_nobody(daemon, directory, **changes):
     """Returns the socket of the collector that the daemon has started."""
     order = {"run": "20260101T000000000Z-test", "frequency_hz": 99, "duration_ns": 0, "pids": []}
-    order |= {"heap_interval": 0, "memory": 1, "umask": 0, "uid": 0, "self": 0} | changes
+    order |= {"heap_interval": 0, "memory": 1, "umask": 0, "uid": 0, "self": 0, "own": 0} | changes
     os.seteuid(NOBODY)
     try:
         connection = daemon.connect()

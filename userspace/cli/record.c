@@ -79,7 +79,7 @@ static bool can_go_on(const struct record_options *options, const struct error *
 {
 	/* Other nodes' ranks may be running by now, and would wait for this one. */
 	if (options->place && *err->text)
-		complain("%s; the ranks on %s run unprofiled", err->text, g_get_host_name());
+		complain("%s; ranks on %s run unprofiled", err->text, g_get_host_name());
 	else if (!options->place)
 		complain("%s; %s", err->text,
 			 options->is_best_effort

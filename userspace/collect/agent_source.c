@@ -387,16 +387,9 @@ static void close_source(struct source *base)
  * Agents trust root and their own user, as of the call to listen(). Inside a rootless container
  * only the second can be recognised. The raw system call changes this thread alone.
  */
-static int listen_as_job_user(int listener)
+static int listen_as_job_user(int listener, uid_t uid)
 {
-	struct identity user;
-	bool is_borrowed = false;
-
-	if (geteuid() == 0 && identity_of_caller(&user, NULL) == 0) {
-		is_borrowed = user.uid && syscall(SYS_setresuid, -1, user.uid, -1) == 0;
-		identity_release(&user);
-	}
-
+	bool is_borrowed = geteuid() == 0 && uid && syscall(SYS_setresuid, -1, uid, -1) == 0;
 	int result = listen(listener, SOMAXCONN);
 
 	if (is_borrowed && syscall(SYS_setresuid, -1, 0, -1) < 0)
@@ -414,7 +407,8 @@ static int start_listening(struct agent_source *source, const char *name)
 	if ((source->source.wake_fd = epoll_create1(EPOLL_CLOEXEC)) < 0 ||
 	    (source->listener = socket(AF_UNIX, AGENT_SOCKET_TYPE, 0)) < 0 ||
 	    bind(source->listener, (struct sockaddr *)&address, size) < 0 ||
-	    listen_as_job_user(source->listener) < 0 || watch(source, source->listener) < 0)
+	    listen_as_job_user(source->listener, source->recording->binaries->user->uid) < 0 ||
+	    watch(source, source->listener) < 0)
 		return -errno;
 	return 0;
 }

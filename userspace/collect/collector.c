@@ -17,12 +17,14 @@
 #include "collect/loan.h"
 #include "collect/session.h"
 #include "collect/wrappers.h"
+#include "daemon/own_use.h"
 #include "launch/roll.h"
 #include "output/results.h"
 #include "process/description.h"
 
 /* A batch system sends TERM to all of a job, whose own end is then most often moments away. */
 #define TERMINATION_GRACE_NS NS_PER_S
+#define SIZE_CHECK_NS NS_PER_S
 #define DESCRIPTORS_WANTED 65536
 
 static struct wrappers wrappers;
@@ -91,6 +93,11 @@ static void pass_on_progress(const char *activity, uint64_t done, uint64_t total
 	control_send_progress(wrappers_speaker(&wrappers), activity, done, total);
 }
 
+static void pass_on_sign_of_life(void)
+{
+	pass_on_progress("waiting for the daemon", 0, 0);
+}
+
 static void pass_on_from_daemon(const struct control_message *message)
 {
 	if (message->kind == CONTROL_PROGRESS)
@@ -153,6 +160,7 @@ static int open_way(struct session *session, const struct collector_options *opt
 		    struct error *err)
 {
 	loan.pass_on = pass_on_from_daemon;
+	loan.note_life = pass_on_sign_of_life;
 	return options->way == WAY_DAEMON ? loan_open(&loan, options, err)
 					  : session_open(session, options, err);
 }
@@ -203,6 +211,16 @@ static int begin(struct session *session, const struct collector_options *option
 	return 0;
 }
 
+static bool has_outgrown(uint64_t max_bytes)
+{
+	static uint64_t checked_ns;
+
+	if (!max_bytes || now_ns() - checked_ns < SIZE_CHECK_NS)
+		return false;
+	checked_ns = now_ns();
+	return own_use_read().bytes > max_bytes;
+}
+
 /* Returns why the run was interrupted, or NULL if it finished. */
 static const char *record_until_end(struct session *session,
 				    const struct collector_options *options)
@@ -230,6 +248,9 @@ static const char *record_until_end(struct session *session,
 		if (have_ended || loan.has_stopped || now_ns() >= end_ns ||
 		    (session->attach && attachment_is_over(session, options)))
 			return wrappers.interruption;
+		if (has_outgrown(options->max_bytes))
+			return "the daemon's collector grew past max_memory: lower -F, or ask an "
+			       "admin to raise that";
 	}
 	return options->scope->kind != SCOPE_COMMAND
 		       ? "the collector was told to stop"
@@ -332,7 +353,7 @@ static void finish_profile(const char *log, const struct collector_options *opti
 	if (store_seal(log, &err))
 		warn(&err);
 
-	int is_last = roll.path ? roll_leave(&roll, wrappers.arrived, &err) : true;
+	int is_last = roll.path ? roll_leave(&roll, wrappers_count(&wrappers), &err) : true;
 
 	if (is_last < 0)
 		warn(&err);

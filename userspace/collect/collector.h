@@ -21,6 +21,7 @@ struct collector_options {
 	const struct place *place; /* NULL outside a launcher */
 	const GArray *ranks;	   /* a rank list, or NULL for every process */
 	uint64_t duration_ns;	   /* 0 for no limit */
+	uint64_t max_bytes;	   /* of memory, past which it ends; 0 for no limit */
 	unsigned int frequency_hz;
 	bool has_memory, spares_system_calls, has_lines, has_probes;
 	uint64_t heap_interval; /* 0 without --heap */

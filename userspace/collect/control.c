@@ -7,6 +7,10 @@
 #include <sys/socket.h>
 #include <unistd.h>
 
+#include "base/clock.h"
+
+#define SIGN_OF_LIFE_NS (5 * NS_PER_MS)
+
 static bool send_message(int socket, struct control_message *message, const char *text, int flags)
 {
 	g_strlcpy(message->text, text ? text : "", sizeof(message->text));
@@ -52,4 +56,23 @@ int control_receive(int socket, struct control_message *message, int timeout_ms)
 	while (size < 0 && (errno == ECONNRESET || errno == EINTR));
 	message->text[sizeof(message->text) - 1] = '\0';
 	return size > (ssize_t)offsetof(struct control_message, text) ? 0 : -EPIPE;
+}
+
+int control_receive_unless_stuck(int socket, struct control_message *message, pid_t other,
+				 int idle_limit_s, void (*note_life)(void))
+{
+	uint64_t worked_ns = 0;
+
+	for (int idle_s = 0; idle_s < idle_limit_s;) {
+		uint64_t before_ns = worked_ns;
+		int code = control_receive(socket, message, 1000);
+
+		if (code != -ETIMEDOUT)
+			return code;
+		worked_ns = process_cpu_ns(other);
+		idle_s = worked_ns > before_ns + SIGN_OF_LIFE_NS ? 0 : idle_s + 1;
+		if (!idle_s && note_life)
+			note_life();
+	}
+	return -ETIMEDOUT;
 }

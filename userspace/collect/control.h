@@ -9,7 +9,7 @@
 enum control_kind {
 	/* From record. */
 	CONTROL_INVITE,	 /* value: the pid of a command that waits to exec */
-	CONTROL_ABANDON, /* the command could not be run: leave nothing behind */
+	CONTROL_ABANDON, /* nothing to record: leave nothing behind; text: why, if the command runs */
 	CONTROL_ENDED, /* value: the command's wait status, or 0 to detach; text: another reason */
 	CONTROL_HURRY, /* do without the source lines that are still to read */
 	/* From the collector. */
@@ -40,3 +40,10 @@ void control_send_progress(int socket, const char *activity, int64_t done, int64
 
 /* Returns 0, -ETIMEDOUT, or -EPIPE if the other side is gone. */
 int control_receive(int socket, struct control_message *message, int timeout_ms);
+
+/*
+ * Likewise, until the process at the other side has been idle for so long: one that is slow, as on
+ * a crowded or emulated CPU, is not stuck. note_life, unless NULL, is called while that one works.
+ */
+int control_receive_unless_stuck(int socket, struct control_message *message, pid_t other,
+				 int idle_limit_s, void (*note_life)(void));

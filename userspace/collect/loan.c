@@ -15,8 +15,9 @@
 
 /* Together they stay below the silence after which record gives up on us. */
 #define DAEMON_PATIENCE_NS (4 * NS_PER_S)
-#define ANSWER_PATIENCE_MS 10000
+#define ANSWER_PATIENCE_S 10
 #define ROUND_MS 100
+#define ENDED_EARLY "the daemon has ended the recording early, as when it is stopped or out of memory; the job is not harmed"
 
 static int fail_unanswered(struct error *err)
 {
@@ -33,11 +34,13 @@ static void name_directory(const struct loan *loan, struct control_message *mess
 	g_strlcpy(message->text, text, sizeof(message->text));
 }
 
-static int take_message(struct loan *loan, struct control_message *message, int timeout_ms)
+/* One that is stuck is given up, or each rank in turn would wait for it. */
+static int take_message(struct loan *loan, struct control_message *message)
 {
-	int code = control_receive(loan->socket, message, timeout_ms);
+	int code = control_receive_unless_stuck(loan->socket, message, loan->pid, ANSWER_PATIENCE_S,
+						loan->note_life);
 
-	if (code == -EPIPE || (!code && message->kind == CONTROL_DONE))
+	if (code || message->kind == CONTROL_DONE)
 		close_fd(&loan->socket);
 	loan->has_stopped |= loan->socket < 0;
 	if (code)
@@ -56,7 +59,7 @@ static int await_answer(struct loan *loan, struct error *err)
 	struct control_message message;
 
 	while (!loan->has_stopped) {
-		if (take_message(loan, &message, ANSWER_PATIENCE_MS))
+		if (take_message(loan, &message))
 			return fail_unanswered(err);
 		if (message.kind == CONTROL_REFUSED)
 			return fail(err, -ECANCELED, "%s", message.text);
@@ -120,6 +123,7 @@ static int place_order(struct loan *loan, int daemon, const struct collector_opt
 {
 	cleanup(close_fd) int directory = open_directory(loan, options->user, err);
 	mode_t mask = umask(0);
+	struct ucred lender = { 0 };
 	int fds[PASSED_FDS_MAX];
 
 	umask(mask);
@@ -130,6 +134,8 @@ static int place_order(struct loan *loan, int daemon, const struct collector_opt
 	    receive_with_fds(daemon, &(char){ 0 }, 1, fds, 0) != 1 || fds[0] < 0)
 		return fail_unanswered(err);
 	loan->socket = fds[0];
+	getsockopt(loan->socket, SOL_SOCKET, SO_PEERCRED, &lender, &(socklen_t){ sizeof(lender) });
+	loan->pid = lender.pid;
 	return await_answer(loan, err);
 }
 
@@ -142,7 +148,8 @@ int loan_open(struct loan *loan, const struct collector_options *options, struct
 
 	*loan = (struct loan){ .socket = -1,
 			       .directory = options->directory,
-			       .pass_on = loan->pass_on };
+			       .pass_on = loan->pass_on,
+			       .note_life = loan->note_life };
 	if (daemon < 0)
 		return daemon;
 	if ((code = ask(daemon, deadline_ns, &host, err)) ||
@@ -170,11 +177,9 @@ void loan_listen(struct loan *loan, int other_fd)
 	struct control_message message;
 
 	if (poll(fds, G_N_ELEMENTS(fds), ROUND_MS) > 0 && fds[0].revents &&
-	    take_message(loan, &message, 0) == -EPIPE) {
+	    take_message(loan, &message)) {
 		message = (struct control_message){ .kind = CONTROL_WARNING,
-						    .text = "the daemon has ended the recording "
-							    "early, and the job is not harmed: "
-							    "its log says why" };
+						    .text = ENDED_EARLY };
 		loan->pass_on(&message);
 	}
 }
@@ -184,7 +189,7 @@ void loan_discard(struct loan *loan)
 	struct control_message message;
 
 	control_send(loan->socket, CONTROL_ABANDON, 0, NULL);
-	while (loan->socket >= 0 && !take_message(loan, &message, ANSWER_PATIENCE_MS))
+	while (loan->socket >= 0 && !take_message(loan, &message))
 		;
 	if (loan->made_directory)
 		rmdir(loan->directory);

@@ -9,6 +9,7 @@
 
 struct loan {
 	int socket; /* -1 if there is no such collector, or no longer */
+	pid_t pid;
 	const char *directory;
 	char *log; /* NULL if nothing was lent */
 	bool made_directory;
@@ -16,6 +17,7 @@ struct loan {
 	bool is_stuck;	  /* on the disk, so that the log cannot be sealed */
 	/* Gets what is for the user: warnings and progress. */
 	void (*pass_on)(const struct control_message *message);
+	void (*note_life)(void); /* called while it works on an answer */
 };
 
 /* -ENOTCONN if there is no daemon that lends, and -ECANCELED if it refuses this time. */

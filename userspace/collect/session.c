@@ -63,10 +63,11 @@ static int load_kernel_parts(struct session *session, const struct collector_opt
 			     struct error *err)
 {
 	struct error timer_err;
+	/* Then the job may be in other cpusets than we are. */
+	bool is_node_wide = is_attached(options) || options->place || options->way == WAY_DAEMON;
 	/* First, since it frees this process from the binding that it inherited. */
-	int timer_code =
-		cpu_timers_open(&session->timers, NS_PER_S / options->frequency_hz,
-				is_attached(options) || options->way == WAY_DAEMON, &timer_err);
+	int timer_code = cpu_timers_open(&session->timers, NS_PER_S / options->frequency_hz,
+					 is_node_wide, &timer_err);
 
 	session->kernel_modules = options->windows ? list_kernel_modules() : NULL;
 

@@ -55,6 +55,18 @@ int wrappers_open(struct wrappers *wrappers, const struct collector_options *opt
 	return 0;
 }
 
+static void turn_away(struct wrappers *wrappers, int socket)
+{
+	g_autofree char *why = g_strdup_printf(
+		"ranks on %s run unprofiled, since each has a PID namespace of its own: put "
+		"'rankflame record' before the container's command",
+		g_get_host_name());
+
+	if (!wrappers->turned_away++)
+		control_send(socket, CONTROL_WARNING, 0, why);
+	control_send(socket, CONTROL_REFUSED, 0, NULL);
+}
+
 static void let_in(struct wrappers *wrappers)
 {
 	for (int i = 0; i < EVENTS_PER_ROUND; i++) {
@@ -62,10 +74,12 @@ static void let_in(struct wrappers *wrappers)
 
 		if (socket < 0 && socket != -EPERM)
 			return;
-		if (socket < 0 || watch(wrappers, socket))
-			continue;
-		control_send_welcome(socket, wrappers->options);
-		add(wrappers, take_fd(&socket));
+		if (socket >= 0 && !meeting_shares_pids(socket)) {
+			turn_away(wrappers, socket);
+		} else if (socket >= 0 && !watch(wrappers, socket)) {
+			control_send_welcome(socket, wrappers->options);
+			add(wrappers, take_fd(&socket));
+		}
 	}
 }
 
@@ -115,7 +129,7 @@ static void listen_to(struct wrappers *wrappers, int socket)
 			     code ? err.text : NULL);
 	} else if (message.kind == CONTROL_ABANDON) {
 		wrappers->abandoned++;
-		see_off(wrappers, socket, g_strdup("a rank's command could not be run"));
+		see_off(wrappers, socket, g_strdup(*message.text ? message.text : "a rank's command could not be run"));
 	} else if (message.kind == CONTROL_ENDED) {
 		see_off(wrappers, socket,
 			*message.text ? g_strdup(message.text) : describe_failure(message.value));
@@ -134,11 +148,16 @@ void wrappers_serve(struct wrappers *wrappers)
 			listen_to(wrappers, events[i].data.fd);
 }
 
+unsigned int wrappers_count(const struct wrappers *wrappers)
+{
+	return wrappers->arrived + wrappers->turned_away;
+}
+
 bool wrappers_have_ended(const struct wrappers *wrappers)
 {
 	return !wrappers->present->len &&
 	       (wrappers->listener < 0 ||
-		wrappers->arrived >= (unsigned int)wrappers->options->place->local_size ||
+		wrappers_count(wrappers) >= (unsigned int)wrappers->options->place->local_size ||
 		now_ns() >= wrappers->arrived_ns + STRAGGLER_GRACE_NS);
 }
 

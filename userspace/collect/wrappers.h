@@ -12,7 +12,7 @@ struct wrappers {
 	int listener;
 	GArray *present; /* the sockets of those whose command runs */
 	int last;	 /* of one that waits for the summary, or -1 */
-	unsigned int arrived, abandoned;
+	unsigned int arrived, abandoned, turned_away;
 	uint64_t arrived_ns;
 	char *interruption; /* the first thing that went wrong, or NULL */
 };
@@ -23,6 +23,8 @@ int wrappers_open(struct wrappers *wrappers, const struct collector_options *opt
 
 /* Lets in, answers and lets go. It never waits. */
 void wrappers_serve(struct wrappers *wrappers);
+/* How many have come, whether they were served or not. */
+unsigned int wrappers_count(const struct wrappers *wrappers);
 bool wrappers_have_ended(const struct wrappers *wrappers);
 
 /* The socket of the one that speaks for the node, or -1 if none is left. */

@@ -1,5 +1,4 @@
-/* answer.h - answer one request, with nothing that is not the asker's own. docs/daemon.md has both.
- */
+/* answer.h - answer one request, with only what is the asker's own. docs/daemon.md has both. */
 #pragma once
 
 #include <sys/socket.h>

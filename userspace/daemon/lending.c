@@ -6,6 +6,7 @@
 
 #include "base/cleanup.h"
 #include "base/clock.h"
+#include "binary/confinement.h"
 #include "collect/control.h"
 #include "daemon/order.h"
 #include "fd_passing.h"
@@ -30,8 +31,7 @@ static const char *refusal(const struct asking *asking)
 		       "namespace: start rankflame outside the container";
 	if (!seats_take(asking->seats, asking->config->user_recordings, asking->peer.uid))
 		return "the daemon has as many recordings as it allows: wait for one to end, or "
-		       "ask "
-		       "an admin to raise user_recordings";
+		       "ask an admin to raise user_recordings";
 	return NULL;
 }
 
@@ -61,8 +61,7 @@ static int receive_directory(int socket, uint64_t deadline_ns)
 static __attribute__((noreturn)) void collect(const struct asking *asking, struct order *order,
 					      int socket, int directory, int control)
 {
-	/* Through the user's own mount, since the unit's are read-only. It is opened as the user.
-	 */
+	/* Through the user's own mount, since the unit's are read-only, and as the user. */
 	g_autofree char *path = g_strdup_printf("/proc/self/fd/%d", directory);
 	struct identity user = asking->peer.uid || !order->uid
 				       ? identity_of_peer(&asking->peer, socket)
@@ -70,11 +69,13 @@ static __attribute__((noreturn)) void collect(const struct asking *asking, struc
 	struct collector_options *options = &order->options;
 
 	close(socket);
+	volunteer_for_oom_killer();
 	umask(order->mask);
 	order->scope.helper = asking->peer.pid;
 	options->directory = path;
 	options->user = &user;
-	options->only_uid = asking->peer.uid;
+	options->only_uid = asking->peer.uid || order->scope.is_own ? user.uid : 0;
+	options->max_bytes = asking->config->max_memory_bytes;
 	options->has_lines = true;
 	options->has_probes = asking->config->has_probes;
 	options->spares_system_calls = !asking->config->slows_all_calls;

@@ -37,6 +37,7 @@ static void put_scope(json_object *message, const struct scope *scope)
 	put_text(message, "job", scope->job);
 	put_number(message, "self", scope->self);
 	put_number(message, "waits", scope->waits);
+	put_number(message, "own", scope->is_own);
 }
 
 json_object *order_format(const struct collector_options *options, mode_t mask)
@@ -108,6 +109,7 @@ static void get_scope(struct reading *reading, struct scope *scope)
 	scope->self = (pid_t)get_number(reading, "self", 0, INT32_MAX);
 	scope->job = get_text(reading, "job", NAME_BYTES_MAX);
 	scope->waits = scope->job && get_number(reading, "waits", 0, 1);
+	scope->is_own = get_number(reading, "own", 0, 1);
 	if (!json_object_is_type(pids, json_type_array) ||
 	    json_object_array_length(pids) > (scope->job ? 0 : PIDS_MAX)) {
 		reading->bad_key = "pids";

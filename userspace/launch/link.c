@@ -21,7 +21,6 @@
 #define GUEST_SILENCE_LIMIT_S 60
 #define MEETING_ATTEMPTS 200
 #define MEETING_PAUSE_US 5000
-#define SIGN_OF_LIFE_NS (5 * NS_PER_MS)
 
 static void hang_up(struct link *link, bool will_exit)
 {
@@ -30,22 +29,23 @@ static void hang_up(struct link *link, bool will_exit)
 		waitpid(link->pid, NULL, 0);
 }
 
-/* A collector that is slow, as on a crowded or emulated CPU, is not stuck. */
-static int receive_unless_stuck(const struct link *link, struct control_message *message)
+static int silence_limit_s(const struct link *link)
 {
-	uint64_t worked_ns = 0;
-	int code = -ETIMEDOUT;
+	return link->pid ? SILENCE_LIMIT_S : GUEST_SILENCE_LIMIT_S;
+}
 
-	if (!link->pid)
-		return control_receive(link->socket, message, GUEST_SILENCE_LIMIT_S * 1000);
-	for (int idle_s = 0; code == -ETIMEDOUT && idle_s < SILENCE_LIMIT_S;) {
-		uint64_t before_ns = worked_ns;
+/* Passes on warnings. Progress only shows that the collector is alive. */
+static int receive_answer(const struct link *link, struct control_message *message)
+{
+	for (;;) {
+		int code = control_receive_unless_stuck(link->socket, message, link->pid,
+							silence_limit_s(link), NULL);
 
-		code = control_receive(link->socket, message, 1000);
-		worked_ns = process_cpu_ns(link->pid);
-		idle_s = worked_ns - before_ns > SIGN_OF_LIFE_NS ? 0 : idle_s + 1;
+		if (code || (message->kind != CONTROL_WARNING && message->kind != CONTROL_PROGRESS))
+			return code;
+		if (message->kind == CONTROL_WARNING)
+			complain("%s", message->text);
 	}
-	return code;
 }
 
 /* All of a node's wrappers see its collector fail, and the first to take this name says so. */
@@ -62,15 +62,12 @@ static bool takes_the_floor(struct link *link)
 
 static int await_answer(struct link *link, struct control_message *message, struct error *err)
 {
-	int code;
+	int code = receive_answer(link, message);
 
-	while (!(code = receive_unless_stuck(link, message)) && message->kind == CONTROL_WARNING)
-		complain("%s", message->text);
 	if (!code && (message->kind == CONTROL_WELCOME || message->kind == CONTROL_READY))
 		return 0;
 	if (!code && message->kind != CONTROL_REFUSED) {
-		/* --duration has run out already. Whoever was not released has the summary coming.
-		 */
+		/* --duration has run out. Whoever was not released has the summary coming. */
 		link->has_stopped = true;
 		if (message->kind != CONTROL_STOPPED)
 			hang_up(link, false);
@@ -78,12 +75,13 @@ static int await_answer(struct link *link, struct control_message *message, stru
 	}
 	if (code == -ETIMEDOUT && link->pid)
 		kill(link->pid, SIGKILL);
+	control_send(link->socket, CONTROL_ABANDON, 0, "a rank could not be recorded");
 	hang_up(link, code == -EPIPE);
 	if (code == -ETIMEDOUT)
 		return fail(err, code,
 			    "the collector was stuck for %d s as it started: if the file system of "
 			    "%s does not answer, choose another with -o",
-			    link->pid ? SILENCE_LIMIT_S : GUEST_SILENCE_LIMIT_S, link->directory);
+			    silence_limit_s(link), link->directory);
 	if (code)
 		return fail(err, code,
 			    "the collector died as it started: check the limits on memory and "
@@ -211,9 +209,9 @@ void link_listen(struct link *link)
 		progress_clear();
 		link->has_failed = true;
 		if (takes_the_floor(link))
-			complain("the collector has died, and the job is not harmed: 'rankflame "
-				 "report "
-				 "%s' reads what was recorded",
+			complain("the collector%s%s has died, and the job is not harmed: "
+				 "'rankflame report %s' reads what was recorded",
+				 link->meeting ? " on " : "", link->meeting ? g_get_host_name() : "",
 				 link->directory);
 		hang_up(link, false);
 	} else if (code) {
@@ -252,8 +250,7 @@ static void leave_behind(struct link *link, const char *why)
 	progress_clear();
 	if (takes_the_floor(link))
 		complain("%s; the collector goes on by itself, and 'rankflame report %s' reads "
-			 "what it has "
-			 "written",
+			 "what it has written",
 			 why, link->directory);
 	link->has_failed = true;
 	hang_up(link, false);

@@ -20,8 +20,7 @@ struct link {
 	bool has_failed;  /* the results are missing, or not known to be there */
 };
 
-/* Starts a collector, or joins the node's. On failure err is empty if another wrapper tells of it.
- */
+/* Starts a collector, or joins the node's. err stays empty if another wrapper tells of it. */
 int link_open(struct link *link, const struct collector_options *options, struct error *err);
 int link_invite(struct link *link, pid_t job, struct error *err);
 

@@ -13,12 +13,8 @@
 char *meeting_name(const struct collector_options *options)
 {
 	g_autofree char *directory = g_canonicalize_filename(options->directory, NULL);
-	struct stat pids = { 0 };
-
-	stat("/proc/self/ns/pid", &pids);
-
 	g_autofree char *facts = g_strdup_printf(
-		"%u %u %ju %s\n%s\n%s\n%s", geteuid(), options->user->uid, (uintmax_t)pids.st_ino,
+		"%u %u %s\n%s\n%s\n%s", geteuid(), options->user->uid,
 		g_get_host_name(), options->place->launch, directory,
 		options->scope->kind == SCOPE_COMMAND ? "" : options->command);
 	g_autofree char *digest = g_compute_checksum_for_string(G_CHECKSUM_SHA256, facts, -1);
@@ -45,13 +41,17 @@ int meeting_listen(const char *name)
 	return take_fd(&fd);
 }
 
+static struct ucred peer_of(int socket)
+{
+	struct ucred peer = { .uid = (uid_t)-1 };
+
+	getsockopt(socket, SOL_SOCKET, SO_PEERCRED, &peer, &(socklen_t){ sizeof(peer) });
+	return peer;
+}
+
 static int take_if_own(int *fd)
 {
-	struct ucred peer;
-
-	if (getsockopt(*fd, SOL_SOCKET, SO_PEERCRED, &peer, &(socklen_t){ sizeof(peer) }))
-		return -errno;
-	return peer.uid == geteuid() ? take_fd(fd) : -EPERM;
+	return peer_of(*fd).uid == geteuid() ? take_fd(fd) : -EPERM;
 }
 
 int meeting_connect(const char *name)
@@ -72,4 +72,15 @@ int meeting_accept(int listener)
 	cleanup(close_fd) int fd = accept4(listener, NULL, NULL, SOCK_CLOEXEC);
 
 	return fd < 0 ? -errno : take_if_own(&fd);
+}
+
+bool meeting_shares_pids(int socket)
+{
+	pid_t pid = peer_of(socket).pid;
+	g_autofree char *path = g_strdup_printf("/proc/%d/ns/pid", pid);
+	struct stat ours, theirs;
+
+	/* A wrapper with file capabilities is closed to us, and is taken on trust. */
+	return pid && (stat("/proc/self/ns/pid", &ours) || stat(path, &theirs) ||
+		       ours.st_ino == theirs.st_ino);
 }

@@ -3,7 +3,7 @@
 
 #include "collect/collector.h"
 
-/* For g_free(). It is the same for those who can share a collector, and for no others. */
+/* For g_free(). It is the same for one launch's wrappers on a node, and for no others. */
 char *meeting_name(const struct collector_options *options);
 
 /* These return a descriptor or a negative errno. Only one process at a time can listen. */
@@ -12,3 +12,5 @@ int meeting_listen(const char *name);
 int meeting_connect(const char *name);
 /* Likewise. It does not wait. */
 int meeting_accept(int listener);
+/* Whether a pid means to the other side what it means to us. */
+bool meeting_shares_pids(int socket);

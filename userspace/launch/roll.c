@@ -162,8 +162,7 @@ bool roll_follows_earlier_run(const struct roll *roll, const char *directory, st
 	if (latest)
 		fail(notice, 0,
 		     "%s holds an earlier run, whose graphs this one will replace: 'rankflame "
-		     "report "
-		     "--run %s %s' still reads it",
+		     "report --run %s %s' still reads it",
 		     directory, latest, directory);
 	return latest;
 }

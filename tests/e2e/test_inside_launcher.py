@@ -230,9 +230,9 @@ def test_a_directory_that_fills_is_told_of_by_one_rank(tmpfs):
     script = f"{SPINNER} {STEP}; exit 3"
     ranks = [start_waiting(place / "out", script, task(rank, 1, 3)) for rank in range(3)]
     run("sh", "-c", f"cat /dev/zero >{place}/ballast", status=1)
-    said = complaints("".join(finish(each, 3, "\n").stderr for each in ranks))
-    assert said and all("No space" in line for line in said)
-    assert len(set(said)) == len(said), said
+    of_node, of_job = complaints("".join(finish(each, 3, "\n").stderr for each in ranks))
+    assert re.search(r"out/data/.*No space", of_node)
+    assert re.search(r"out/[^/]*: No space", of_job)
 
 
 def test_wrappers_in_containers_of_their_own_are_told_where_to_go(out):

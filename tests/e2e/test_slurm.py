@@ -150,12 +150,10 @@ def test_the_documented_line_attaches_across_a_users_nodes(slurm, daemons, publi
     gate = {"GATE": Path(GATE).absolute()}
     job = slurm.submit(f"{line(*srun())} {program}; echo ended; sleep 1000", env=gate)
     await_waiters(4)
-    (documented,) = re.findall(
-        r"^    (srun --jobid.*)$", (REPOSITORY / "docs/slurm.md").read_text(), re.MULTILINE
-    )
-    words = documented.replace("8812", job).replace("30s", "100s").split()
-    words[words.index("rankflame")] = public_build / RANKFLAME.name
-    recorder = slurm.start(*words, "-F", RATE)
+    manual = (REPOSITORY / "docs/slurm.md").read_text()
+    (documented,) = re.findall(r"srun --jobid.*\\\n.*", manual)
+    typed = documented.replace("8812", job).replace("30s", "100s")
+    recorder = slurm.start("sh", "-c", f"PATH={public_build}:$PATH; {typed} -F {RATE}")
     for _ in NODES:
         assert "attached to 2 ranks" in recorder.stderr.readline()
     open_gate()

@@ -75,9 +75,31 @@ static void tell(enum control_kind kind, int64_t value, const char *text)
 	control_send(wrappers_speaker(&wrappers), kind, value, text);
 }
 
+/* A full disk fails the log, its sealing and the roll in turn, on each of a job's many nodes. */
+static bool repeats_disk_trouble(const char *text)
+{
+	static const int causes[] = { ENOSPC, EDQUOT, EROFS, ESTALE };
+	static bool was_told[G_N_ELEMENTS(causes)];
+
+	for (size_t i = 0; roll.path && i < G_N_ELEMENTS(causes); i++) {
+		if (!strstr(text, strerror(causes[i])))
+			continue;
+		if (was_told[i])
+			return true;
+		was_told[i] = true;
+	}
+	return false;
+}
+
+static void warn_of(const char *text)
+{
+	if (!repeats_disk_trouble(text))
+		tell(CONTROL_WARNING, 0, text);
+}
+
 static void warn(const struct error *err)
 {
-	tell(CONTROL_WARNING, 0, err->text);
+	warn_of(err->text);
 }
 
 static void pass_on_disk_trouble(struct session *session)
@@ -103,7 +125,7 @@ static void pass_on_from_daemon(const struct control_message *message)
 	if (message->kind == CONTROL_PROGRESS)
 		pass_on_progress(message->text, message->value, message->total);
 	else
-		tell(CONTROL_WARNING, 0, message->text);
+		warn_of(message->text);
 }
 
 static __attribute__((noreturn)) void give_up(struct session *session,

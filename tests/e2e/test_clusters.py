@@ -77,7 +77,7 @@ def test_outside_the_launcher_the_other_nodes_ranks_are_named(cluster, out, mpi)
 @pytest.mark.parametrize("mpi", ["openmpi", pytest.param("mpich", marks=pytest.mark.full)])
 def test_a_node_that_dies_is_named(cluster, out, mpi):
     launcher, program = launch(cluster, mpi)
-    job = cluster.n1.start(*launcher, *record_command(out, *program), env={"GATE": GATE})
+    job = cluster.n1.start(*launcher, *record_command(out, "env", f"GATE={GATE}", *program))
     assert [job.stdout.readline() for _ in range(4)] == ["waiting\n"] * 4
     wait_for(lambda: len(Recording(out).ranks()) == 4)
     cluster.n2.switch_off()
@@ -85,7 +85,7 @@ def test_a_node_that_dies_is_named(cluster, out, mpi):
     wait_for(lambda: list(out.glob("data/n1.*.db")))
     recording = Recording(out)
     assert [row["host"] for row in recording.ranks()] == ["n1", "n1", "n2", "n2"]
-    assert re.search(r"n2[^\n]*not finish", recording.summary()), recording.summary()
+    assert "Interrupted on n2, because the collector was killed" in recording.summary()
 
 
 @pytest.mark.full
@@ -162,7 +162,9 @@ def container(request, image, work):
 
 @pytest.mark.parametrize("is_inside", [False, True])
 def test_ranks_in_containers_keep_their_numbers_and_names(container, out, is_inside):
-    launcher, program = [*MPIRUN["mpich"], "-n", 2], [*container, "/app/solver", 0.2]
+    # A rank is labelled with its busiest process, and Apptainer's own take a while to start.
+    seconds = 1 if "apptainer" in container else 0.1
+    launcher, program = [*MPIRUN["mpich"], "-n", 2], [*container, "/app/solver", seconds]
     if is_inside:
         run(*launcher, *record_command(out, *program))
     else:
@@ -170,8 +172,8 @@ def test_ranks_in_containers_keep_their_numbers_and_names(container, out, is_ins
     recording = Recording(out)
     assert [row["rank"] for row in recording.ranks()] == [0, 1]
     for row in recording.ranks():
-        assert row["command"] == "/app/solver 0.2"
-        assert_spinner(recording.stacks("--ranks", row["rank"]), ("main", "plain_work"), 0.2)
+        assert row["command"] == f"/app/solver {seconds}"
+        assert_spinner(recording.stacks("--ranks", row["rank"]), ("main", "plain_work"), seconds)
 
 
 def test_a_job_in_a_container_can_be_attached_to(container, out):

@@ -11,7 +11,7 @@ import pytest
 
 from attaching import GATE, open_gate
 from cluster import NODES, Slurm, assert_whole_staircase, await_waiters
-from daemons import own_cgroup
+from daemons import own_cgroup, sql
 from harness import (
     NOBODY,
     RANKFLAME,
@@ -209,7 +209,8 @@ def test_a_hostile_user_steers_nothing_and_sees_nothing(slurm, configure, public
     stacks = recording.stacks()
     assert_spinner(stacks, ("main", "plain_work"), 0.1)
     assert not stacks.matching("first_work|second_work").entries
-    assert recording.sql("select distinct uid from processes") == [(NOBODY,)]
+    stores = recording.directory.glob("data/*.db")
+    assert {row for each in stores for row in sql(each, "SELECT uid FROM processes")} == {(NOBODY,)}
     assert list(private.iterdir()) == []
 
 

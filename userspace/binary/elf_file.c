@@ -7,6 +7,7 @@
 #include <zstd.h>
 
 #include "base/cleanup.h"
+#include "binary/page_faults.h"
 #include "binary/worker.h"
 
 #define CANNOT_BE_READ "cannot be read (%s): check its file system"
@@ -182,12 +183,16 @@ int elf_file_open(int fd, struct elf_file **file, struct error *err)
 	if (probe == MAP_FAILED)
 		return fail(err, -EIO, CANNOT_BE_READ, strerror(errno));
 	munmap(probe, 1);
+	/* libelf touches the first page before its mapping can be watched. */
+	if (pread(fd, &(char){ 0 }, 1, 0) < 0)
+		return fail(err, -EIO, CANNOT_BE_READ, strerror(errno));
 	opened->elf = elf_begin(fd, ELF_C_READ_MMAP, NULL);
 	if (!opened->elf)
 		return elf_file_describe_damage("header", err);
 
 	const char *bytes = elf_rawfile(opened->elf, &size);
 
+	page_faults_watch(bytes, size, fd);
 	opened->image = cursor_over(bytes, size);
 	if (read_headers(opened, err))
 		return -ENOEXEC;
@@ -211,6 +216,7 @@ void elf_file_free(struct elf_file *file)
 {
 	if (!file)
 		return;
+	page_faults_unwatch(file->fd);
 	elf_end(file->elf);
 	if (file->fd < 0)
 		g_free((void *)file->image.at);

@@ -8,6 +8,7 @@
 #include "binary/exit_sites.h"
 #include "binary/file_cache.h"
 #include "binary/probe_sites.h"
+#include "binary/page_faults.h"
 #include "binary/protocol.h"
 #include "binary/unwind_rows.h"
 #include "binary/worker.h"
@@ -196,6 +197,7 @@ int worker_main(void)
 	struct error refusal;
 	int refusal_code = confine_worker(&refusal), result = 0;
 
+	page_faults_catch();
 	while (!result && await_request(&cache, &request)) {
 		if (refusal_code && request.kind != ASK_FORGET)
 			result = send_error(refusal_code, &refusal);

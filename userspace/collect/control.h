@@ -9,7 +9,8 @@
 enum control_kind {
 	/* From record. */
 	CONTROL_INVITE,	 /* value: the pid of a command that waits to exec */
-	CONTROL_ABANDON, /* nothing to record: leave nothing behind; text: why, if the command runs */
+	CONTROL_ABANDON, /* nothing to record: leave nothing behind; text: why, if the command runs
+			  */
 	CONTROL_ENDED, /* value: the command's wait status, or 0 to detach; text: another reason */
 	CONTROL_HURRY, /* do without the source lines that are still to read */
 	/* From the collector. */

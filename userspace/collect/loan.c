@@ -17,7 +17,9 @@
 #define DAEMON_PATIENCE_NS (4 * NS_PER_S)
 #define ANSWER_PATIENCE_S 10
 #define ROUND_MS 100
-#define ENDED_EARLY "the daemon has ended the recording early, as when it is stopped or out of memory; the job is not harmed"
+#define ENDED_EARLY                                                                              \
+	"the daemon has ended the recording early, as when it is stopped or out of memory; the " \
+	"job is not harmed"
 
 static int fail_unanswered(struct error *err)
 {
@@ -178,8 +180,7 @@ void loan_listen(struct loan *loan, int other_fd)
 
 	if (poll(fds, G_N_ELEMENTS(fds), ROUND_MS) > 0 && fds[0].revents &&
 	    take_message(loan, &message)) {
-		message = (struct control_message){ .kind = CONTROL_WARNING,
-						    .text = ENDED_EARLY };
+		message = (struct control_message){ .kind = CONTROL_WARNING, .text = ENDED_EARLY };
 		loan->pass_on(&message);
 	}
 }

@@ -129,7 +129,9 @@ static void listen_to(struct wrappers *wrappers, int socket)
 			     code ? err.text : NULL);
 	} else if (message.kind == CONTROL_ABANDON) {
 		wrappers->abandoned++;
-		see_off(wrappers, socket, g_strdup(*message.text ? message.text : "a rank's command could not be run"));
+		see_off(wrappers, socket,
+			g_strdup(*message.text ? message.text
+					       : "a rank's command could not be run"));
 	} else if (message.kind == CONTROL_ENDED) {
 		see_off(wrappers, socket,
 			*message.text ? g_strdup(message.text) : describe_failure(message.value));

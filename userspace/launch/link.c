@@ -211,8 +211,8 @@ void link_listen(struct link *link)
 		if (takes_the_floor(link))
 			complain("the collector%s%s has died, and the job is not harmed: "
 				 "'rankflame report %s' reads what was recorded",
-				 link->meeting ? " on " : "", link->meeting ? g_get_host_name() : "",
-				 link->directory);
+				 link->meeting ? " on " : "",
+				 link->meeting ? g_get_host_name() : "", link->directory);
 		hang_up(link, false);
 	} else if (code) {
 		return;

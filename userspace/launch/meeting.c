@@ -13,10 +13,10 @@
 char *meeting_name(const struct collector_options *options)
 {
 	g_autofree char *directory = g_canonicalize_filename(options->directory, NULL);
-	g_autofree char *facts = g_strdup_printf(
-		"%u %u %s\n%s\n%s\n%s", geteuid(), options->user->uid,
-		g_get_host_name(), options->place->launch, directory,
-		options->scope->kind == SCOPE_COMMAND ? "" : options->command);
+	g_autofree char *facts =
+		g_strdup_printf("%u %u %s\n%s\n%s\n%s", geteuid(), options->user->uid,
+				g_get_host_name(), options->place->launch, directory,
+				options->scope->kind == SCOPE_COMMAND ? "" : options->command);
 	g_autofree char *digest = g_compute_checksum_for_string(G_CHECKSUM_SHA256, facts, -1);
 
 	return g_strconcat("rankflame-node-", digest, NULL);

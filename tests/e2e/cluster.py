@@ -145,7 +145,9 @@ class Cluster:
             address = ADDRESSES[node.name]
             node.run("sh", "-ec", f"ip addr add {address}/24 dev eth0; ip link set eth0 up")
         for node in self.nodes:
-            node.run("sh", "-c", "until ip link show eth0 | grep -q 'state UP'; do sleep 0.05; done")
+            node.run(
+                "sh", "-c", "until ip link show eth0 | grep -q 'state UP'; do sleep 0.05; done"
+            )
 
     def mpirun(self, mpi):
         """Starts ranks 0 and 1 on n1, and ranks 2 and 3 on n2."""
@@ -218,7 +220,16 @@ class Slurm(Cluster):
 
     def submit(self, script, *options, **run_options):
         """Returns the id of a batch job on both nodes, whose output goes to the file `said`."""
-        line = ["sbatch", "--parsable", "-N2", "--ntasks-per-node=2", "--output=said", *options, "--wrap", script]
+        line = [
+            "sbatch",
+            "--parsable",
+            "-N2",
+            "--ntasks-per-node=2",
+            "--output=said",
+            *options,
+            "--wrap",
+            script,
+        ]
         return self.run(*line, **run_options).stdout.strip()
 
     def cancel_all(self):

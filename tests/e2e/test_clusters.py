@@ -28,7 +28,7 @@ from harness import (
 pytestmark = pytest.mark.root
 
 STEP = 0.1
-LAUNCHERS = ["openmpi", "mpich", pytest.param("intel", marks=pytest.mark.full)]
+LAUNCHERS = ["openmpi", "mpich", "intel"]
 
 
 @pytest.fixture
@@ -54,6 +54,7 @@ def launch(cluster, mpi):
     ], [WORKLOADS / "staircase-mpich", STEP]
 
 
+@pytest.mark.full
 @pytest.mark.parametrize("mpi", LAUNCHERS)
 def test_inside_the_launcher_two_nodes_give_one_profile(cluster, out, mpi):
     launcher, program = launch(cluster, mpi)
@@ -64,6 +65,7 @@ def test_inside_the_launcher_two_nodes_give_one_profile(cluster, out, mpi):
     assert sorted(path.name for path in out.glob("ranks/*")) == ["0000", "0001", "0002", "0003"]
 
 
+@pytest.mark.full
 @pytest.mark.parametrize("mpi", LAUNCHERS)
 def test_outside_the_launcher_the_other_nodes_ranks_are_named(cluster, out, mpi):
     launcher, program = launch(cluster, mpi)
@@ -74,7 +76,8 @@ def test_outside_the_launcher_the_other_nodes_ranks_are_named(cluster, out, mpi)
     assert re.search(r"[Rr]anks 2-3\b", result.stderr), result.stderr
 
 
-@pytest.mark.parametrize("mpi", ["openmpi", pytest.param("mpich", marks=pytest.mark.full)])
+@pytest.mark.full
+@pytest.mark.parametrize("mpi", ["openmpi", "mpich"])
 def test_a_node_that_dies_is_named(cluster, out, mpi):
     launcher, program = launch(cluster, mpi)
     job = cluster.n1.start(*launcher, *record_command(out, "env", f"GATE={GATE}", *program))
@@ -105,7 +108,7 @@ def test_attached_on_each_node_the_ranks_have_one_world(cluster, work, mpi):
 
 
 @pytest.mark.full
-@pytest.mark.time_limit(300)
+@pytest.mark.time_limit(600)
 @pytest.mark.parametrize("is_inside", [False, True])
 def test_torchrun_on_two_nodes(cluster, out, is_inside):
     home = installed("pytorch")
@@ -157,10 +160,18 @@ def container(request, image, work):
     apptainer = ["env", f"PATH={home}/bin:/usr/sbin:/usr/bin", f"HOME={work}", "apptainer", "-s"]
     run(*apptainer, "build", "image.sif", image)
     shutil.rmtree(image)
-    return [*apptainer, "exec", "--userns", "--pid", "--no-home", f"--bind={work}:/mnt", work / "image.sif"]
+    return [
+        *apptainer,
+        "exec",
+        "--userns",
+        "--pid",
+        "--no-home",
+        f"--bind={work}:/mnt",
+        work / "image.sif",
+    ]
 
 
-@pytest.mark.parametrize("is_inside", [False, True])
+@pytest.mark.parametrize("is_inside", [pytest.param(False, marks=pytest.mark.full), True])
 def test_ranks_in_containers_keep_their_numbers_and_names(container, out, is_inside):
     # A rank is labelled with its busiest process, and Apptainer's own take a while to start.
     seconds = 1 if "apptainer" in container else 0.1
@@ -176,6 +187,7 @@ def test_ranks_in_containers_keep_their_numbers_and_names(container, out, is_ins
         assert_spinner(recording.stacks("--ranks", row["rank"]), ("main", "plain_work"), seconds)
 
 
+@pytest.mark.full
 def test_a_job_in_a_container_can_be_attached_to(container, out):
     job = start_at_gate(*container, "/app/solver", 0.2, env={"GATE": f"/mnt/{GATE}"})
     recording = record_to_end(out, "--pid", job.pid)

@@ -15,7 +15,6 @@ from harness import (
     RANKFLAME,
     RATE,
     SPINNER,
-    WORKLOADS,
     Recording,
     assert_spinner,
     finish,
@@ -101,9 +100,11 @@ def run_nodes(enter_node, command, **options):
 @pytest.mark.parametrize("mpi", ["mpich", pytest.param("openmpi", marks=pytest.mark.full)])
 def test_two_nodes_make_one_run_and_a_second_launch_another(out, enter_node, mpi):
     launcher = [*MPIRUN[mpi], *ON_TWO_NODES[mpi].format(agent=enter_node).split(), "-n", 4]
-    steps = [0.06, 0.02]
+    steps = [40, 10]  # in ms
     for step in steps:
-        result = run(*launcher, *record_command(out, WORKLOADS / f"staircase-{mpi}", step))
+        rank = "${PMI_RANK:-$OMPI_COMM_WORLD_RANK}"
+        script = f"exec {SPINNER} $(({step} * ({rank} + 1)))e-3"
+        result = run(*launcher, *record_command(out, "sh", "-c", script))
         assert summaries(result.stderr) == 1
         assert "4 ranks on 2 nodes" in result.stderr
         assert ["earlier run" in line for line in complaints(result.stderr)] == (
@@ -114,14 +115,18 @@ def test_two_nodes_make_one_run_and_a_second_launch_another(out, enter_node, mpi
     recording = Recording(out)
     for run_id, step in zip(runs["node-a"], steps, strict=True):
         rows = recording.ranks("--run", run_id)
-        assert [(row["rank"], row["host"]) for row in rows] == [(r, HOSTS[r // 2]) for r in range(4)]
+        assert [(row["rank"], row["host"]) for row in rows] == [
+            (r, HOSTS[r // 2]) for r in range(4)
+        ]
         assert len({row["world"] for row in rows}) == 1
+        stacks = recording.stacks("--run", run_id, "--by", "rank")
         for rank in range(4):
-            stacks = recording.stacks("--run", run_id, "--ranks", rank)
-            assert_spinner(stacks, ("MAIN__", "stairs::climb"), (rank + 1) * step)
+            own = stacks.through(f"rank_{rank}")
+            assert_spinner(own, ("main", "plain_work"), (rank + 1) * step / 1000)
     assert len(list(out.glob("ranks/000[0-3]/flame.svg"))) == 4
 
 
+@pytest.mark.full
 def test_a_world_whose_name_repeats_gets_a_new_run_in_the_default_directory(work, enter_node):
     for _ in range(2):
         results = run_nodes(enter_node, [RANKFLAME, "record", "--", SPINNER, 0.02])
@@ -133,6 +138,7 @@ def test_a_world_whose_name_repeats_gets_a_new_run_in_the_default_directory(work
     assert len(runs["node-a"]) == 2
 
 
+@pytest.mark.full
 @pytest.mark.parametrize("way", ["auto", "timer"])
 def test_it_needs_no_privileges(out, enter_node, public_build, way):
     job = [public_build / "workloads/spinner", STEP]
@@ -144,6 +150,7 @@ def test_it_needs_no_privileges(out, enter_node, public_build, way):
     assert_spinner(recording.stacks(), ("main", "plain_work"), 4 * STEP, rate=199)
 
 
+@pytest.mark.full
 def test_a_world_without_a_name_is_one_world_on_all_nodes(out, enter_node):
     def variables(rank):
         return {"PMI_RANK": rank, "PMI_SIZE": 4, "MPI_LOCALNRANKS": 2}
@@ -174,6 +181,7 @@ def test_the_collector_outlives_the_first_rank_and_each_has_its_own_status(out):
     assert recording.sql("SELECT nodes FROM run") == [("node-a",)]
 
 
+@pytest.mark.full
 def test_a_rank_that_starts_after_the_first_has_ended_is_in_the_same_run(out):
     first = start(*record_command(out, "echo"), env=task(0, 1))
     first.stdout.readline()
@@ -212,7 +220,12 @@ def count_sockets(process):
 
 
 @pytest.mark.parametrize(
-    ("options", "cause"), [("ro", "Read-only"), ("size=4k", "No space"), ("nr_inodes=3", "No space")]
+    ("options", "cause"),
+    [
+        ("ro", "Read-only"),
+        pytest.param("size=4k", "No space", marks=pytest.mark.full),
+        ("nr_inodes=3", "No space"),
+    ],
 )
 def test_a_directory_that_takes_nothing_is_told_of_once_a_node(tmpfs, enter_node, options, cause):
     place = tmpfs(options)
@@ -235,6 +248,7 @@ def test_a_directory_that_fills_is_told_of_by_one_rank(tmpfs):
     assert re.search(r"out/[^/]*: No space", of_job)
 
 
+@pytest.mark.full
 def test_wrappers_in_containers_of_their_own_are_told_where_to_go(out):
     contained = ["unshare", "--pid", "--fork", "--mount-proc"]
     command = [*contained, *record_command(out, "sh", "-c", "echo; read _; exit 3")]
@@ -251,7 +265,7 @@ def test_wrappers_in_containers_of_their_own_are_told_where_to_go(out):
 
 @pytest.mark.full
 def test_ranks_in_cpusets_of_their_own_are_all_sampled(new_guest, out):
-    script = f"""
+    script = """
         cd /sys/fs/cgroup; echo +cpuset >cgroup.subtree_control; mkdir 0 1
         echo 0 >0/cpuset.cpus; echo 1 >1/cpuset.cpus; cd -
         export PMI_SIZE=2 MPI_LOCALNRANKS=2
@@ -267,16 +281,19 @@ def test_ranks_in_cpusets_of_their_own_are_all_sampled(new_guest, out):
         assert Recording(out).stacks("--ranks", rank).through("plain_work").seconds > 0.5
 
 
+@pytest.mark.full
 def test_a_missing_command_leaves_no_store(out, enter_node):
     for result in run_nodes(enter_node, record_command(out, "./missing")):
         assert result.stdout == "127\n" * 2
     assert not list(out.glob("data/node-*"))
 
 
+@pytest.mark.full
 def test_an_attach_on_each_node_is_one_run_without_its_own_step(out, enter_node):
     def on_node(node):
         job, own = (
-            shlex.join(f"{k}={v}" for k, v in task(node, 2, 1, step=step).items()) for step in (0, 1)
+            shlex.join(f"{k}={v}" for k, v in task(node, 2, 1, step=step).items())
+            for step in (0, 1)
         )
         # The shell around record is in the job too, and lives for as long as record does.
         attach = f"{RANKFLAME} record -F {RATE} -o {out} --job 8812 2>{node}.err; true"

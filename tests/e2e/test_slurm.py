@@ -75,6 +75,10 @@ def configure(slurm, work):
     return write
 
 
+def full(*values):
+    return pytest.param(*values, marks=pytest.mark.full)
+
+
 def staircase(build, mpi="openmpi"):
     return [build / "workloads" / f"staircase-{mpi}", STEP]
 
@@ -105,7 +109,7 @@ def recorders(slurm):
 
 @pytest.mark.parametrize(
     ("mpi", "as_root"),
-    [("openmpi", False), ("mpich", True), pytest.param("mpich", False, marks=pytest.mark.full)],
+    [("openmpi", False), full("mpich", True), full("mpich", False)],
 )
 def test_inside_srun_two_nodes_give_one_profile(slurm, public_build, out, mpi, as_root):
     program = public_build / RANKFLAME.name
@@ -120,12 +124,14 @@ def test_inside_srun_two_nodes_give_one_profile(slurm, public_build, out, mpi, a
     assert sorted(path.name for path in out.glob("ranks/*")) == ["0000", "0001", "0002", "0003"]
 
 
+@pytest.mark.full
 def test_outside_srun_the_summary_says_how_to_see_the_ranks(slurm, public_build, out):
     result = slurm.run(*record_command(out, *srun(), *staircase(public_build)), as_root=True)
     assert Recording(out).ranks() == []
     assert re.search(r"srun\s[^.]*rankflame\s+record", result.stderr), result.stderr
 
 
+@pytest.mark.full
 def test_on_one_node_a_job_is_that_nodes_ranks(slurm, public_build, out):
     job = submit_at_gate(slurm, public_build)
     command = [RANKFLAME, "record", "-o", out, "-F", RATE, "--job", job]
@@ -138,31 +144,33 @@ def test_on_one_node_a_job_is_that_nodes_ranks(slurm, public_build, out):
     assert_spinner(recording.stacks("--ranks", 3), ("MAIN__", "stairs::climb"), 4 * STEP)
 
 
-@pytest.fixture
-def daemons(slurm, new_daemon):
-    """One on each node, at the usual socket there. Only the recordings that they lend matter."""
-    for node in slurm.nodes:
+@pytest.mark.parametrize("as_root", [True, full(False)])
+def test_the_documented_line_attaches_across_nodes(slurm, new_daemon, public_build, out, as_root):
+    for node in [] if as_root else slurm.nodes:
         new_daemon(prefix=node.prefix, socket=None, frequency=19).start()
-
-
-def test_the_documented_line_attaches_across_a_users_nodes(slurm, daemons, public_build, out):
-    program = line(*staircase(public_build))
-    gate = {"GATE": Path(GATE).absolute()}
-    job = slurm.submit(f"{line(*srun())} {program}; echo ended; sleep 1000", env=gate)
+    script = f"srun {public_build}/workloads/spinner 0.05; echo ended; sleep 1000"
+    job = slurm.submit(script, env={"GATE": Path(GATE).absolute()}, as_root=as_root)
     await_waiters(4)
     manual = (REPOSITORY / "docs/slurm.md").read_text()
     (documented,) = re.findall(r"srun --jobid.*\\\n.*", manual)
     typed = documented.replace("8812", job).replace("30s", "100s")
-    recorder = slurm.start("sh", "-c", f"PATH={public_build}:$PATH; {typed} -F {RATE}")
+    recorder = slurm.start(
+        "sh", "-c", f"PATH={public_build}:$PATH; {typed} -F {RATE}", as_root=as_root
+    )
     for _ in NODES:
         assert "attached to 2 ranks" in recorder.stderr.readline()
     open_gate()
     wait_for(lambda: "ended" in Path("said").read_text())
-    slurm.run("scancel", "--signal=INT", f"{job}.1")
+    # Only n1 still has a process of the job. Slurm complains if n2's part has ended by now.
+    slurm.run("scancel", "--signal=INT", f"{job}.1", as_root=as_root, status=None)
     assert finish(recorder).stderr.count("4 ranks on 2 nodes") == 1
-    assert_whole_staircase(Recording(out), STEP)
+    recording = Recording(out)
+    found = [(row["rank"], row["host"], row["world"]) for row in recording.ranks()]
+    assert found == [(rank, NODES[rank // 2], f"{job}.0") for rank in range(4)]
+    assert_spinner(recording.stacks(), ("main", "plain_work"), 4 * 0.05)
 
 
+@pytest.mark.full
 def test_a_job_that_asks_gets_a_profile_of_all_its_steps(slurm, configure, public_build):
     directory = configure()
     first_step = ["srun", "-N1", "-n1", "-wn2", public_build / "workloads/spinner", STEP]
@@ -183,6 +191,7 @@ def test_a_job_that_asks_gets_a_profile_of_all_its_steps(slurm, configure, publi
     assert recorders(slurm) == []
 
 
+@pytest.mark.full
 def test_a_job_that_does_not_ask_is_left_alone(slurm, configure):
     directory = configure()
     slurm.run("srun", "-N2", "--comment=no-rankflame rankflames", "true")
@@ -196,13 +205,17 @@ def test_a_hostile_user_steers_nothing_and_sees_nothing(slurm, configure, public
     private.mkdir(mode=0o700)
     privileged = Path(shutil.copy(public_build / "workloads/spinner-second", work))
     privileged.chmod(0o4755)
-    comment = f"rankflame -o {private} $(touch {private}/a) `touch {private}/b`\n;touch {private}/c *"
+    comment = (
+        f"rankflame -o {private} $(touch {private}/a) `touch {private}/b`\n;touch {private}/c *"
+    )
     own = public_build / "workloads/spinner"
     script = f"echo waiting; until [ -e {GATE} ]; do sleep 0.1; done; {privileged} 0.1; {own} 0.1"
     job = slurm.submit(script, f"--comment={comment}", f"--export=ALL,directory={private}")
     await_waiters(1)
     for user in [], OTHER_USER:
-        slurm.n1.run(*user, public_build / "workloads/spinner-first", STEP, env={"SLURM_JOB_ID": job})
+        slurm.n1.run(
+            *user, public_build / "workloads/spinner-first", STEP, env={"SLURM_JOB_ID": job}
+        )
     open_gate()
     slurm.await_idle()
     recording = Recording(directory / str(NOBODY) / job)
@@ -230,15 +243,11 @@ def take_the_users_folder(directory):
     os.chown(directory / str(NOBODY), 1, 1)
 
 
-def full(*values):
-    return pytest.param(*values, marks=pytest.mark.full)
-
-
 @pytest.mark.parametrize(
     ("settings", "spoil", "cause"),
     [
         ({"program": "/no/rankflame"}, None, "there is no program /no/rankflame"),
-        ({}, lambda directory: directory.chmod(0o555), "mode 1777"),
+        full({}, lambda directory: directory.chmod(0o555), "mode 1777"),
         full({"options": "'"}, None, "is missing or damaged"),
         full({"directory": ""}, None, "nowhere to record to"),
         full({"options": "--nonsense"}, None, "no option '--nonsense'"),
@@ -284,6 +293,7 @@ def test_a_cancelled_job_keeps_its_profile(slurm, configure, public_build):
     assert_spinner(recording.stacks(), ("main", "plain_work"), 4 * STEP)
 
 
+@pytest.mark.full
 @pytest.mark.parametrize("script", ["prolog", "epilog"])
 @pytest.mark.parametrize("job", ["", "../../etc", "1 2"])
 def test_the_scripts_do_nothing_without_a_job(slurm, script, job):
@@ -299,6 +309,7 @@ def test_wait_and_own_need_something_to_attach_to(out):
     assert_one_line(rankflame("record", "--own", "--", "true", status=125), "attaching")
 
 
+@pytest.mark.full
 def test_a_cgroup_named_by_sluid_gives_the_job_of_its_steps_daemon(out):
     """Slurm 26.05's layout, made here: the packaged Slurm is older."""
     scope = own_cgroup() / f"rankflame-test-{os.getpid()}_slurmstepd.scope"

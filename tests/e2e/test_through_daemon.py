@@ -42,14 +42,16 @@ CONTROL_HEAD = struct.Struct("iqq")
 
 
 class User:
-    """nobody, on a node with this daemon. The jobs are outside the cgroup that it records itself."""
+    """nobody, on a node with this daemon. The jobs are outside the cgroup that it records."""
 
     def __init__(self, daemon):
         self.daemon, self.workloads = daemon, daemon.workloads
         self.env = {"RANKFLAME_CONFIG": daemon.config}
 
     def start(self, out, *command, options=(), env=None, rate=1999, **start_options):
-        line = record_command(out, *command, rate=rate, options=options, program=self.daemon.program)
+        line = record_command(
+            out, *command, rate=rate, options=options, program=self.daemon.program
+        )
         return start(*AS_NOBODY, *line, env=self.env | (env or {}), **start_options)
 
     def record(self, out, *command, status=0, **options):
@@ -101,6 +103,7 @@ def test_kernels_are_timed(user, out, work):
     assert_kernels(user.record(out, *job, options=ONLY_DAEMON, env=env, rate=199))
 
 
+@pytest.mark.full
 @pytest.mark.parametrize(
     "container", [[], ["unshare", "--user", "--map-current-user"]], ids=["bare", "rootless"]
 )
@@ -112,7 +115,9 @@ def test_the_heap_matches_the_programs_ledger(user, out, container):
 
 @pytest.mark.full
 @pytest.mark.time_limit(1200)
-def test_under_the_shipped_unit_ranks_get_stacks_kernels_and_the_heap(new_guest, work, public_build):
+def test_under_the_shipped_unit_ranks_get_stacks_kernels_and_the_heap(
+    new_guest, work, public_build
+):
     script = f"""
         build={public_build} unit={UNIT}
         as="{" ".join(AS_NOBODY)}"
@@ -143,6 +148,7 @@ def test_under_the_shipped_unit_ranks_get_stacks_kernels_and_the_heap(new_guest,
     assert_kernels(kernels)
 
 
+@pytest.mark.full
 def test_it_works_with_the_units_capabilities_and_read_only_view(new_daemon, out, work):
     names = re.findall(r"CAP_(\w+)", "".join(re.findall("(?m)^Capability.*\n", UNIT.read_text())))
     if int(Path("/proc/sys/kernel/perf_event_paranoid").read_text()) > 2:
@@ -155,12 +161,14 @@ def test_it_works_with_the_units_capabilities_and_read_only_view(new_daemon, out
     assert_spinner(recording.stacks(), ("main", "plain_work"), SECONDS)
 
 
+@pytest.mark.full
 def test_a_refusal_falls_back_to_the_next_way(user, out):
     recording = user.record(out, user.workloads / "spinner", 0.02, rate=2500)
     assert "up to 2000 Hz: lower -F; trying without the daemon" in recording.result.stderr
     assert recording.sql("SELECT sampler FROM run")[0][0] in ("perf", "timer")
 
 
+@pytest.mark.full
 def test_a_nodes_ranks_share_one_of_the_daemons_collectors(user, out):
     ranks = [user.start_waiting(out, env=task(r, 1, 3), options=ONLY_DAEMON) for r in range(3)]
     assert summaries("".join(finish(each, 3, "\n").stderr for each in ranks)) == 1
@@ -184,6 +192,7 @@ def test_what_runs_with_privileges_is_left_out(user, out, tmpfs):
     assert "as another user or with privileges is unseen" in recording.result.stderr
 
 
+@pytest.mark.full
 @pytest.mark.parametrize("by", ["--pid", "--job"])
 def test_attaching_takes_the_users_own_part_of_a_job(user, out, by):
     job = {"SLURM_JOB_ID": f"test-{os.getpid()}"}
@@ -197,6 +206,7 @@ def test_attaching_takes_the_users_own_part_of_a_job(user, out, by):
     assert b"spinner-second" not in recording.store.read_bytes()
 
 
+@pytest.mark.full
 def test_limits_are_kept_and_named(user, out, work):
     def refusal(**options):
         return user.record(out, "true", options=ONLY_DAEMON, status=125, **options).result
@@ -212,6 +222,7 @@ def test_limits_are_kept_and_named(user, out, work):
     assert not out.exists()
 
 
+@pytest.mark.full
 def test_it_writes_only_where_the_user_may(user, work):
     (work / "closed").mkdir(mode=0o755)
     result = user.record(work / "closed", "true", options=ONLY_DAEMON, status=125).result
@@ -220,6 +231,7 @@ def test_it_writes_only_where_the_user_may(user, work):
     assert [path.name for path in work.rglob("*")] == ["closed"]
 
 
+@pytest.mark.full
 def test_a_daemon_that_stops_leaves_the_job_alone_and_a_profile(user, out):
     process = user.start_waiting(out)
     export = [user.daemon.program, "export", "--format", "folded", out]
@@ -230,6 +242,7 @@ def test_a_daemon_that_stops_leaves_the_job_alone_and_a_profile(user, out):
     assert Recording(out).stacks().through("plain_work").entries
 
 
+@pytest.mark.full
 def test_the_daemons_collector_ends_with_the_users(user, out):
     process = user.start_waiting(out)
     (lent,) = user.lent()
@@ -248,7 +261,8 @@ def test_a_stuck_daemon_holds_up_a_nodes_ranks_only_once(user, out):
     os.kill(lent, signal.SIGSTOP)
     script = ["sh", "-c", "echo; read _; exit 3"]
     ranks += [
-        user.start(out, *script, env=task(rank, 1, 8), stdin=subprocess.PIPE) for rank in range(1, 8)
+        user.start(out, *script, env=task(rank, 1, 8), stdin=subprocess.PIPE)
+        for rank in range(1, 8)
     ]
     said = "".join(finish(each, 3, "\n").stderr for each in ranks)
     assert said.count("the daemon did not answer") == 1, said
@@ -262,6 +276,7 @@ def test_a_recording_that_outgrows_max_memory_ends_and_the_job_goes_on(user, out
     assert "grew past max_memory" in " ".join(finish(process, 3, "\n").stderr.split())
 
 
+@pytest.mark.full
 def test_root_keeps_to_the_callers_processes_if_asked(user, out):
     job = {"SLURM_JOB_ID": f"test-{os.getpid()}"}
     start_at_gate(*AS_NOBODY, user.workloads / "spinner-first", 0.02, env=job)
@@ -291,6 +306,7 @@ def order_as_nobody(daemon, directory, **changes):
         return socket.socket(fileno=socket.recv_fds(connection, 1, 1)[1][0])
 
 
+@pytest.mark.full
 def test_an_invitation_for_another_users_process_is_refused(user, work):
     other = start("sleep", 100)
     with order_as_nobody(user.daemon, work) as control:

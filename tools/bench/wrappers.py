@@ -14,7 +14,9 @@ def seconds_to_start(bench: Bench, wrapper: Words) -> float:
     """From starting the launcher until the last rank's command runs."""
     bench.output("rm", "-rf", bench.profile)
     began = time()
-    stamps = bench.output("mpirun.openmpi", "--oversubscribe", "-n", RANKS, *wrapper, "date", "+%s.%N")
+    stamps = bench.output(
+        "mpirun.openmpi", "--oversubscribe", "-n", RANKS, *wrapper, "date", "+%s.%N"
+    )
     return max(map(float, stamps.split())) - began
 
 

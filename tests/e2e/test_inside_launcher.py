@@ -198,6 +198,40 @@ def test_a_node_that_comes_late_writes_the_results_again(out, enter_node):
 
 
 @pytest.mark.full
+@pytest.mark.time_limit(300)
+def test_many_nodes_that_start_and_end_at_once_agree_on_one_run(out, enter_node):
+    hosts = [f"n{node:02}" for node in range(24)]
+    command = record_command(out, "sh", "-c", "echo; read _", options=("--sampler", "timer"))
+    nodes = []
+    for rank, host in enumerate(hosts):
+        variables = task(rank, len(hosts), 1) | {"SLURM_STEP_NODELIST": "n[00-23]"}
+        line = shlex.join(map(str, command))
+        nodes.append(start(enter_node, host, line, env=variables, stdin=subprocess.PIPE))
+    assert [node.stdout.readline() for node in nodes] == ["\n"] * len(hosts)
+    for node in nodes:
+        print(file=node.stdin, flush=True)
+    said = "".join(finish(node).stderr for node in nodes)
+    assert (summaries(said), complaints(said)) == (1, [])
+    assert "24 ranks on 24 nodes" in said
+    runs = runs_by_host(out)
+    assert runs == dict.fromkeys(hosts, runs["n00"])
+    assert [row["host"] for row in Recording(out).ranks()] == hosts
+
+
+@pytest.mark.full
+def test_a_node_that_cannot_write_is_named_by_the_others(out, enter_node):
+    out.mkdir()
+    command = record_command(out, SPINNER, 0.02)
+    read_only = ["unshare", "-m", "sh", "-c", f'mount --bind -o ro {out} {out}; exec "$@"', "sh"]
+    nodes = [start_node(enter_node, 0, command), start_node(enter_node, 1, [*read_only, *command])]
+    writer, other = map(finish, nodes)
+    assert writer.stdout == other.stdout == "0\n" * 2
+    assert re.fullmatch("rankflame: .*Read-only.* on node-b run unprofiled\n", other.stderr)
+    assert "1 of the run's 2 nodes is missing: node-b" in writer.stderr
+    assert "Ranks 2-3 of 4 were out of sight" in writer.stderr
+
+
+@pytest.mark.full
 def test_ranks_without_a_wrapper_are_not_waited_for(out):
     assert summaries(run(*record_command(out, SPINNER, 0.02), env=task(0, 1)).stderr) == 1
 

@@ -388,7 +388,7 @@ static char *record(struct session *session, const struct collector_options *opt
 {
 	struct error err;
 
-	if (!loan.log && begin(session, options, &err))
+	if (session->recording && begin(session, options, &err))
 		give_up(session, options, CONTROL_REFUSED, err.text);
 	wrappers.invite = invite;
 	wrappers.context = session;

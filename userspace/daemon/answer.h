@@ -15,4 +15,4 @@ struct asking {
 };
 
 /* For child_start(), with a struct asking. */
-int answer(const void *asking, int socket);
+int answer(const void *data, int socket);

@@ -191,7 +191,7 @@ static struct role *own_role(char **environment)
 struct place *place_find(char **environment)
 {
 	struct role *role = has_claim(environment) ? own_role(environment) : NULL;
-	const struct rank_claim *rank = role_rank(role);
+	const struct rank_claim *rank = role ? role_rank(role) : NULL;
 	struct place *place = rank && rank->size != 1 && !was_typed(environment, rank)
 				      ? place_new(role, environment)
 				      : NULL;

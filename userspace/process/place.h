@@ -28,4 +28,4 @@ void place_free(struct place *place);
 struct role *place_role_of_command(pid_t pid, const char *run);
 
 /* Of a list such as 4(x2),3. Returns -1 if it has no count for that node. */
-int place_parse_tasks(const char *tasks_per_node, uint64_t node);
+int place_parse_tasks(const char *text, uint64_t node);

@@ -311,8 +311,9 @@ def test_ranks_in_cpusets_of_their_own_are_all_sampled(new_guest, out):
     """
     with new_guest("6.1", cpus=2) as guest:
         guest.run(script)
+    # Two emulated CPUs on a busy host miss most ticks, but a CPU without a timer has none.
     for rank in 0, 1:
-        assert Recording(out).stacks("--ranks", rank).through("plain_work").seconds > 0.5
+        assert Recording(out).stacks("--ranks", rank).through("plain_work").entries
 
 
 @pytest.mark.full

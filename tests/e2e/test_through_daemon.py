@@ -125,7 +125,7 @@ def test_under_the_shipped_unit_ranks_get_stacks_kernels_and_the_heap(
         sysctl -q kernel.perf_event_paranoid=2 vm.overcommit_memory=1
         mkdir /run/spool
         {START_SYSTEMD}
-        await grep -sq . /run/said; grep -q 'recording the node' /run/said
+        await grep -sq . /run/said; cat /run/said; grep -q 'recording the node' /run/said
         unset GATE
         for rank in 0 1; do
             PMI_RANK=$rank PMI_SIZE=2 $record -o ranks -- $build/workloads/spinner 1 & ranks+=" $!"

@@ -14,9 +14,8 @@ def seconds_to_start(bench: Bench, wrapper: Words) -> float:
     """From starting the launcher until the last rank's command runs."""
     bench.output("rm", "-rf", bench.profile)
     began = time()
-    stamps = bench.output(
-        "mpirun.openmpi", "--oversubscribe", "-n", RANKS, *wrapper, "date", "+%s.%N"
-    )
+    # Open MPI 4.1's launcher often hangs at its end when so many ranks exit at once.
+    stamps = bench.output("mpirun.mpich", "-n", RANKS, *wrapper, "date", "+%s.%N")
     return max(map(float, stamps.split())) - began
 
 

@@ -8,4 +8,4 @@ check: all unit-tests workloads
 	@$(RUN_TESTS) $(UNIT_TESTS)
 
 check-full: all unit-tests workloads
-	@$(RUN_TESTS) --full $(UNIT_TESTS)
+	@ANALYSER_STEPS=200000 $(RUN_TESTS) --full $(UNIT_TESTS)

@@ -51,7 +51,11 @@ $(KERNEL_TIDY):
 	@echo "$@ is skipped: it needs the headers that 'tools/setup check' fetches on Debian"
 endif
 
+# How far the analyser follows each function. `make check-full` gives it ten times as much.
+ANALYSER_STEPS ?= 20000
+ANALYSER_FLAGS = -Xclang -analyzer-config -Xclang max-nodes=$(ANALYSER_STEPS)
+
 # Even when all is well, it counts aloud the warnings that it hid in system headers.
 lint-tidy/%: % | $(GENERATED)
-	@findings=$$(clang-tidy --quiet $(TIDY_OPTIONS) $< -- $(TIDY_FLAGS) 2>&1) || \
+	@findings=$$(clang-tidy --quiet $(TIDY_OPTIONS) $< -- $(TIDY_FLAGS) $(ANALYSER_FLAGS) 2>&1) || \
 		{ echo "$$findings"; exit 1; }

@@ -193,7 +193,9 @@ def test_thinning_keeps_every_total_and_peak(new_daemon, work):
         "rest=700",
         "also_hold=8",
     ]
-    daemon.run_job("sh", "-c", f"{FIRST} 1 & {STEPS} {' '.join(steps)}; wait", job=7)
+    # On a busy machine the first names of a program come later than such short windows end.
+    for job in 6, 7:
+        daemon.run_job("sh", "-c", f"{FIRST} 1 & {STEPS} {' '.join(steps)}; wait", job=job)
     daemon.await_end_of(7)
     history = daemon.stop()
     before = Recording(shutil.copytree(history.directory, work / "before"))

@@ -231,6 +231,49 @@ static void windows_read_as_one_recording_thinned_or_not(G_GNUC_UNUSED void **st
 	}
 }
 
+static void save(const struct excerpt *excerpt)
+{
+	g_autofree char *path = g_strdup_printf("history/node1.%s.db", excerpt->file->run);
+	size_t size;
+	const char *data = g_bytes_get_data(excerpt->file->content, &size);
+
+	assert_true(g_file_set_contents(path, data, (gssize)size, NULL));
+	store_file_free(excerpt->file);
+}
+
+/* As when a file's symbols come too late for a window: what is held moves to other stacks. */
+static void thinning_keeps_peaks_where_windows_name_a_stack_differently(G_GNUC_UNUSED void **state)
+{
+	static const char command[] = "export --format folded --by process --metric peak history";
+	struct config config = { .directory = "history",
+				 .window_ns = NS_PER_S,
+				 .thin_after_ns = 3600 * NS_PER_S,
+				 .max_age_ns = 3600 * NS_PER_S,
+				 .max_disk_bytes = 1 << 30 };
+
+	play_out(1);
+	assert_true(retention_tend(&config, NULL));
+
+	g_autoptr(GPtrArray) windows = shelf_list("history");
+
+	for (guint i = 0; i < windows->len; i += 2)
+		known_alter(((const struct shelved *)windows->pdata[i])->file->path,
+			    "UPDATE functions SET name = 'unnamed_' || name");
+
+	g_autofree char *before = g_strdup(known_run(command).out);
+	struct excerpt_order order = { .until_ns = FOREVER,
+				       .uid = ANY_USER,
+				       .is_thinning = true,
+				       .resolution_ns = 2 * NS_PER_S,
+				       .suffix = RUN_THINNED };
+	struct excerpt excerpt;
+
+	assert_false(g_rename("history", "whole") || g_mkdir("history", 0700));
+	assert_int_equal(shelf_excerpt("whole", order, &excerpt, NULL), 0);
+	save(&excerpt);
+	assert_string_equal(known_run(command).out, before);
+}
+
 static int64_t add_part(int64_t since_ns, int64_t until_ns)
 {
 	struct excerpt_order order = {
@@ -241,13 +284,11 @@ static int64_t add_part(int64_t since_ns, int64_t until_ns)
 
 	assert_int_equal(shelf_excerpt("whole", order, &excerpt, NULL), 0);
 
-	g_autofree char *path = g_strdup_printf("history/node1.%s.db", excerpt.file->run);
 	size_t size;
 	const char *data = g_bytes_get_data(excerpt.file->content, &size);
 
 	assert_null(memmem(data, size, "bobs", 4));
-	assert_true(g_file_set_contents(path, data, (gssize)size, NULL));
-	store_file_free(excerpt.file);
+	save(&excerpt);
 	return until_ns;
 }
 
@@ -315,6 +356,7 @@ int main(void)
 {
 	const struct CMUnitTest tests[] = {
 		known_test(windows_read_as_one_recording_thinned_or_not),
+		known_test(thinning_keeps_peaks_where_windows_name_a_stack_differently),
 		known_test(parts_cut_anywhere_join_up_again_and_overlaps_count_once),
 		known_test(an_excerpt_too_large_is_refused),
 		known_test(damaged_windows_are_read_safely),

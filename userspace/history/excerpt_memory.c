@@ -86,6 +86,21 @@ static void state_opening(struct origin *origin, struct account *account, const 
 	}
 }
 
+/* Each store has its own idea of real time, and nothing may be given back before it was taken. */
+static void follow_earlier_stores(const struct account *account)
+{
+	uint64_t *last_ns = &account->subject->last_change_ns, own_ns = UINT64_MAX;
+
+	for_each_row (struct record, record, account->records) {
+		if ((int64_t)record->time_ns < account->subject->row.private_until_ns)
+			continue;
+		if (record->time_ns != own_ns)
+			*last_ns = MAX(record->time_ns, *last_ns + 1);
+		own_ns = record->time_ns;
+		record->time_ns = *last_ns;
+	}
+}
+
 static struct account open_account(struct origin *origin, const struct appearance *appearance,
 				   GArray *own)
 {
@@ -116,6 +131,7 @@ static struct account open_account(struct origin *origin, const struct appearanc
 	}
 	if (!is_open)
 		state_opening(origin, &account, sites, start_ns);
+	follow_earlier_stores(&account);
 	return account;
 }
 
@@ -141,8 +157,7 @@ static void gather_around_peaks(struct record **changes, size_t count)
 	for (size_t i = 0; i < count; i++) {
 		uint64_t peak_ns = peaks_ns[pool_of(kind_of_metric(changes[i]->metric))];
 
-		if (!is_held_metric(changes[i]->metric))
-			changes[i]->time_ns = changes[i]->time_ns <= peak_ns ? peak_ns : last_ns;
+		changes[i]->time_ns = changes[i]->time_ns <= peak_ns ? peak_ns : last_ns;
 	}
 }
 
@@ -156,15 +171,23 @@ static int compare_times(const void *a, const void *b)
 	return COMPARE(*(const int64_t *)a, *(const int64_t *)b);
 }
 
-/* No change may move past a process's end, which frees its memory, or out of its private time. */
+/*
+ * No change may move past a process's end, which frees its memory, or out of its private time. Nor
+ * does any move past or away from a statement of what is held, which stays where it is.
+ */
 static void thin_rank(const struct draft *draft, const struct account *accounts, size_t count)
 {
 	g_autoptr(GPtrArray) all = g_ptr_array_new();
 	g_autoptr(GArray) ends = g_array_new(false, false, sizeof(int64_t));
 
 	for (size_t i = 0; i < count; i++) {
-		for_each_row (struct record, record, accounts[i].records)
+		for_each_row (struct record, record, accounts[i].records) {
+			int64_t around_ns[] = { record->time_ns, record->time_ns + 1 };
+
 			g_ptr_array_add(all, record);
+			if (is_held_metric(record->metric))
+				g_array_append_vals(ends, around_ns, 2);
+		}
 		g_array_append_val(ends, accounts[i].subject->row.end_ns);
 		g_array_append_val(ends, accounts[i].subject->row.private_until_ns);
 	}

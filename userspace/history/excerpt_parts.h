@@ -17,6 +17,7 @@ struct subject {
 	int64_t own_start_ns; /* by its store's clock */
 	int64_t covered_until_ns;
 	struct keyed *held; /* what its sites held at the end of the last store; may be NULL */
+	uint64_t last_change_ns;
 	bool is_kept, was_last_in_window;
 };
 

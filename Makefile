@@ -64,9 +64,18 @@ $(CORE): $(CORE_SOURCES:%.c=$(BUILD)/obj/%.o) $(PROTOCOLS:=.o)
 # The agents live in other people's processes: libc alone, and never unloaded.
 $(AGENT): $(AGENT_SOURCES:%.c=$(BUILD)/pic/%.o)
 $(HEAP_AGENT): $(HEAP_SOURCES:%.c=$(BUILD)/pic/preloaded/%.o)
-$(TIMER_AGENT): $(TIMER_SOURCES:%.c=$(BUILD)/pic/preloaded/%.o)
-$(AGENT) $(HEAP_AGENT) $(TIMER_AGENT):
+$(AGENT) $(HEAP_AGENT):
 	$(CC) $(CFLAGS) $(LDFLAGS) -shared -Wl,-z,nodelete,-z,now,-z,defs -o $@ $^ -pthread -ldl
+
+# The timer is loaded unasked, even in a container with an older C library, where a version of a
+# symbol that is missing would stop the program. Linked against empty libraries, it asks for none.
+$(TIMER_AGENT): $(TIMER_SOURCES:%.c=$(BUILD)/pic/timer/%.o) \
+		$(addprefix $(BUILD)/pic/empty/,libpthread.so.0 libdl.so.2 libc.so.6)
+	$(CC) $(CFLAGS) $(LDFLAGS) -shared -nodefaultlibs -Wl,-z,nodelete,-z,now,--no-as-needed -o $@ $^
+
+$(BUILD)/pic/empty/%:
+	@mkdir -p $(@D)
+	$(CC) -shared -nostdlib -Wl,-soname,$* -o $@ -x c /dev/null
 
 $(BUILD)/obj/%.o: %.c | $(GENERATED) prerequisites
 	@mkdir -p $(@D)
@@ -81,6 +90,12 @@ $(BUILD)/pic/preloaded/%.o: %.c | prerequisites
 	@mkdir -p $(@D)
 	$(CC) $(C_FLAGS) $(CFLAGS) -fPIC -fvisibility=hidden -ftls-model=initial-exec -fno-builtin-malloc \
 		-MD -MP -c -o $@ $<
+
+# Its calls must keep the names that userspace/timer/own_libc.c defines.
+$(BUILD)/pic/timer/%.o: %.c | prerequisites
+	@mkdir -p $(@D)
+	$(CC) $(C_FLAGS) $(CFLAGS) -fPIC -fvisibility=hidden -ftls-model=initial-exec -fno-lto \
+		-Wp,-U_FORTIFY_SOURCE,-U_FILE_OFFSET_BITS,-U_TIME_BITS -MD -MP -c -o $@ $<
 
 $(BUILD)/bpf/%.bpf.o: bpf/%.bpf.c | prerequisites
 	@mkdir -p $(@D)

@@ -9,9 +9,10 @@ WORKLOAD_CC := gcc -std=gnu11 -D_GNU_SOURCE -pthread -Itests/workloads $(WORKLOA
 
 # NAME-VARIANT is NAME.c, built with other flags.
 WORKLOAD_VARIANTS := spinner-first spinner-second recursion-large plugin-a.so plugin-b.so \
+	$(addprefix guarded_stack-,address thread) \
 	$(addprefix neighbours-,lld no-pie static static-pie library.so)
 WORKLOAD_NAMES := $(WORKLOAD_VARIANTS) neighbours-host staircase-openmpi staircase-mpich \
-	$(filter-out plugin staircase,$(basename $(notdir \
+	$(filter-out guarded_stack plugin staircase,$(basename $(notdir \
 		$(wildcard $(addprefix tests/workloads/*.,c cpp f90)))))
 
 .PHONY: workloads
@@ -55,6 +56,8 @@ $(WORKLOADS)/neighbours-no-pie: EXTRA_FLAGS := -no-pie -fno-pie
 $(WORKLOADS)/neighbours-static: EXTRA_FLAGS := -static
 $(WORKLOADS)/neighbours-static-pie: EXTRA_FLAGS := -static-pie
 $(WORKLOADS)/neighbours-library.so: EXTRA_FLAGS := -shared -fPIC -Wl,-Ttext-segment=0x12340000
+$(WORKLOADS)/guarded_stack-address: EXTRA_FLAGS := -fsanitize=address
+$(WORKLOADS)/guarded_stack-thread: EXTRA_FLAGS := -fsanitize=thread -static-libtsan
 $(WORKLOADS)/parallel_regions: EXTRA_FLAGS := -fopenmp
 $(WORKLOADS)/source_lines: EXTRA_FLAGS := -g
 $(WORKLOADS)/refuse_call: EXTRA_LIBS := -lseccomp

@@ -7,7 +7,9 @@
 
 #include "agent/agent.h"
 #include "base/clock.h"
+#include "timer/number.h"
 #include "timer/report.h"
+#include "timer/signal_stack.h"
 #include "timer/ticks.h"
 
 #define NEXT(name) ((__typeof__(&name))dlsym(RTLD_NEXT, #name))
@@ -18,8 +20,13 @@ struct thread_start {
 	void *argument;
 };
 
+/* pthread_atfork() calls it. Only glibc has it, and only glibc spares the timer's signal. */
+extern int register_at_fork(void (*before)(void), void (*in_parent)(void), void (*in_child)(void),
+			    void *library) __asm__("__register_atfork")
+	__attribute__((weak, visibility("default")));
+
 static __typeof__(&pthread_create) next_pthread_create;
-static bool is_on;
+static bool times_threads;
 
 static void start_in_child(void)
 {
@@ -33,13 +40,16 @@ static void start_program(void)
 {
 	KEEP_ERRNO;
 	const char *text = secure_getenv(TIMER_RATE_VARIABLE);
-	uint64_t hz = text ? strtoull(text, NULL, 10) : 0;
+	uint64_t hz = text ? number_at(text) : 0;
 
 	next_pthread_create = NEXT(pthread_create);
-	if (!hz || hz > NS_PER_S || !report_start() || !ticks_prepare(NS_PER_S / hz))
+	if (!register_at_fork || !hz || hz > NS_PER_S || !report_start() ||
+	    !ticks_prepare(NS_PER_S / hz))
 		return;
-	is_on = true;
-	pthread_atfork(NULL, NULL, start_in_child);
+	/* A sanitizer inside the program wraps our wrapper, and crashes in a thread that it has not
+	 * begun. */
+	times_threads = dlsym(RTLD_DEFAULT, "pthread_join") == NEXT(pthread_join);
+	register_at_fork(NULL, NULL, start_in_child, NULL);
 	ticks_start();
 }
 
@@ -88,7 +98,7 @@ static struct thread_start *keep(struct thread_start start)
 {
 	start_once();
 
-	struct thread_start *kept = is_on ? malloc(sizeof(*kept)) : NULL;
+	struct thread_start *kept = times_threads ? malloc(sizeof(*kept)) : NULL;
 
 	if (kept)
 		*kept = start;
@@ -136,6 +146,11 @@ AGENT_EXPORT int dlclose(void *library)
 
 	report_unloading();
 	return code;
+}
+
+AGENT_EXPORT int sigaltstack(const stack_t *wanted, stack_t *before)
+{
+	return signal_stack_change(wanted, before);
 }
 
 /* ASan ends a program in which another library comes before its own. */

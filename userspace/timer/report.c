@@ -1,14 +1,13 @@
 #include "timer/report.h"
 
-#include <pthread.h>
 #include <sched.h>
-#include <stdlib.h>
 #include <sys/prctl.h>
 #include <sys/syscall.h>
 
 #include "agent/agent.h"
 #include "base/cleanup.h"
 #include "base/clock.h"
+#include "timer/number.h"
 
 /* A sample that cannot have the lock is given up, and counts as time that was not sampled. */
 #define LOCK_TRIES 200
@@ -27,31 +26,23 @@ static uint64_t next_listing_ns;
 static bool is_view_stale;
 static uint64_t stale_until; /* a position in the ring */
 
-struct hold {
-	bool is_held;
-	int cancel_state;
-};
-
-static struct hold take_lock(void)
+static bool take_lock(void)
 {
-	struct hold hold = { false, 0 };
-
-	for (int i = 0; i < LOCK_TRIES && !(hold.is_held = !atomic_exchange(&is_locked, true)); i++)
+	for (int i = 0; i < LOCK_TRIES; i++) {
+		if (!atomic_exchange(&is_locked, true))
+			return true;
 		sched_yield();
-	if (hold.is_held)
-		pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &hold.cancel_state);
-	return hold;
+	}
+	return false;
 }
 
-static void release_lock(const struct hold *hold)
+static void release_lock(const bool *is_held)
 {
-	if (!hold->is_held)
-		return;
-	is_locked = false;
-	pthread_setcancelstate(hold->cancel_state, NULL);
+	if (*is_held)
+		is_locked = false;
 }
 
-#define TRY_LOCK(hold) cleanup(release_lock) const struct hold hold = take_lock()
+#define TRY_LOCK(is_held) cleanup(release_lock) const bool is_held = take_lock()
 
 static bool is_executable(const char *line, const char *end)
 {
@@ -93,7 +84,7 @@ static void send_lines(char *text, size_t size, uint64_t time_ns, bool is_whole)
 static void send_mappings(void)
 {
 	static char text[AGENT_SLICE_MAX];
-	cleanup(close_fd) int fd = open("/proc/thread-self/maps", O_RDONLY | O_CLOEXEC);
+	cleanup(close_fd) int fd = openat(AT_FDCWD, "/proc/thread-self/maps", O_RDONLY | O_CLOEXEC);
 	uint64_t began_ns = now_ns(), cpu_ns = clock_read_ns(CLOCK_THREAD_CPUTIME_ID);
 	size_t kept = 0, size = 0;
 	bool is_whole = true;
@@ -116,10 +107,10 @@ static void send_mappings(void)
 
 bool report_start(void)
 {
-	TRY_LOCK(hold);
+	TRY_LOCK(is_held);
 
 	owner = getpid();
-	if (!hold.is_held || !channel_open())
+	if (!is_held || !channel_open())
 		return false;
 	send_mappings();
 	next_listing_ns = 0;
@@ -138,25 +129,43 @@ static struct unwind_view trusted_view(void)
 	return is_view_stale ? (struct unwind_view){ 0 } : channel_view();
 }
 
+/* The kernel reads the new mask before it finds that the request makes no sense. */
+static bool is_readable(uint64_t address)
+{
+	return syscall(SYS_rt_sigprocmask, -1, address, NULL, sizeof(uint64_t)) && errno != EFAULT;
+}
+
+/* A program may keep guard pages within its stack, as for coroutines. */
+static size_t readable_size(uint64_t start, size_t size)
+{
+	for (uint64_t at = start; at < start + size; at = (at | (STACK_PAGE_SIZE - 1)) + 1)
+		if (!is_readable(at))
+			return at - start;
+	return size;
+}
+
 bool report_sample(const ucontext_t *interrupted, uint64_t periods)
 {
 	static struct stack_frame frames[STACK_MAX_FRAMES];
 	static struct agent_sample sample;
 	static struct walk walk;
 
-	TRY_LOCK(hold);
+	TRY_LOCK(is_held);
 
-	if (!hold.is_held)
+	if (!is_held)
 		return true;
 	if (!channel_open())
 		return false;
 	walk_interrupted(interrupted, trusted_view(), frames, &walk);
-	if (walk.end == STACK_NO_TABLE && now_ns() >= next_listing_ns)
+
+	/* A collector that is slow or dead must not keep the job listing and copying. */
+	bool has_room = channel_room() > ROOM_KEPT_FROM_SLICES + AGENT_RECORD_MAX;
+
+	if (has_room && walk.end == STACK_NO_TABLE && now_ns() >= next_listing_ns)
 		send_mappings();
 
 	size_t frames_size = walk.frame_count * sizeof(*frames);
-	size_t slice_size =
-		channel_room() > ROOM_KEPT_FROM_SLICES + AGENT_RECORD_MAX ? walk.slice_size : 0;
+	size_t slice_size = has_room ? readable_size(walk.slice_start, walk.slice_size) : 0;
 
 	sample = (struct agent_sample){
 		.record = { .kind = AGENT_SAMPLE, .time_ns = now_ns() },
@@ -190,17 +199,24 @@ static uint64_t read_peak(void)
 {
 	static const char label[] = "\nVmHWM:";
 	static char status[4096];
-	cleanup(close_fd) int fd = open("/proc/thread-self/status", O_RDONLY | O_CLOEXEC);
-	const char *line = read(fd, status, sizeof(status) - 1) > 0 ? strstr(status, label) : NULL;
+	cleanup(close_fd) int fd =
+		openat(AT_FDCWD, "/proc/thread-self/status", O_RDONLY | O_CLOEXEC);
+	ssize_t size = read(fd, status, sizeof(status) - 1);
+	size_t matched = 0;
 
-	return line ? strtoull(line + strlen(label), NULL, 10) << 10 : 0;
+	for (ssize_t i = 0; i < size; i++) {
+		matched = status[i] == label[matched] ? matched + 1 : status[i] == *label;
+		if (!label[matched])
+			return number_at(status + i + 1) << 10;
+	}
+	return 0;
 }
 
 void report_exit(void)
 {
-	TRY_LOCK(hold);
+	TRY_LOCK(is_held);
 
-	if (!hold.is_held || owner != getpid() || !channel_number())
+	if (!is_held || owner != getpid() || !channel_number())
 		return;
 
 	struct agent_usage usage = { { .kind = AGENT_USAGE, .time_ns = now_ns() },

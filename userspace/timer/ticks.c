@@ -1,8 +1,8 @@
 #include "timer/ticks.h"
 
+#include <asm/prctl.h>
 #include <pthread.h>
 #include <signal.h>
-#include <sys/mman.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
@@ -10,11 +10,10 @@
 #include "agent/index.h"
 #include "base/clock.h"
 #include "timer/report.h"
+#include "timer/signal_stack.h"
 
 #define TICK_SIGNAL 33 /* glibc's SIGSETXID */
 #define HAS_RESTORER 0x04000000
-/* The program's own SA_ONSTACK handlers come to run on it too. Only what they touch is resident. */
-#define SIGNAL_STACK_BYTES (512U << 10)
 #define NO_TIMER (-1)
 
 /* x86-64: the kernel's struct sigaction, since glibc's call refuses this signal. */
@@ -25,8 +24,10 @@ struct action {
 	uint64_t mask;
 };
 
+/* Unwinders know these two instructions, if the byte before them is in no function. */
 void ticks_return(void);
 __asm__(".pushsection .text\n"
+	"nop\n"
 	".hidden ticks_return\n"
 	"ticks_return: movq $15, %rax\n" /* rt_sigreturn */
 	"syscall\n"
@@ -36,7 +37,6 @@ static struct action displaced;
 static uint64_t period_ns;
 static pthread_key_t thread_end;
 static __thread int timer = NO_TIMER;
-static __thread void *signal_stack;
 
 static long set_action(const struct action *action, struct action *before)
 {
@@ -62,16 +62,31 @@ static void pass_on(siginfo_t *info, void *context)
 	}
 }
 
-static void on_signal(int number __attribute__((unused)), siginfo_t *info, void *context)
+/* x86-64 */
+static void *thread_pointer(void)
+{
+	void *pointer = NULL;
+
+	syscall(SYS_arch_prctl, ARCH_GET_FS, &pointer);
+	return pointer;
+}
+
+/* The kernel looks at the timer only on its own ticks, so one signal may stand for several. */
+static __attribute__((noinline)) void tick(const siginfo_t *info, const ucontext_t *interrupted)
 {
 	KEEP_ERRNO;
 
-	/* The kernel looks at the timer only on its own ticks, so one signal may stand for several.
-	 */
+	if (!report_sample(interrupted, 1 + (uint64_t)info->si_overrun))
+		stop_timer();
+}
+
+/* Go and Wine move the thread pointer, and errno and our own variables are then out of reach. */
+static void on_signal(int number __attribute__((unused)), siginfo_t *info, void *context)
+{
 	if (info->si_code != SI_TIMER)
 		pass_on(info, context);
-	else if (!report_sample(context, 1 + (uint64_t)info->si_overrun))
-		stop_timer();
+	else if (info->si_ptr == thread_pointer())
+		tick(info, context);
 }
 
 static bool claim_signal(void)
@@ -94,44 +109,12 @@ void ticks_reclaim_signal(void)
 		claim_signal();
 }
 
-/* It would take our stack for its own, and unmap it. */
-static bool is_under_sanitizer(void)
-{
-	extern void sanitizer_function(void) __asm__("__sanitizer_set_report_path")
-		__attribute__((weak, visibility("default")));
-
-	return sanitizer_function;
-}
-
-/* A thread or a coroutine may have no room left on its own stack for the signal's frame. */
-static void add_signal_stack(void)
-{
-	stack_t stack;
-
-	if (signal_stack || is_under_sanitizer() || sigaltstack(NULL, &stack) ||
-	    !(stack.ss_flags & SS_DISABLE))
-		return;
-	stack = (stack_t){ .ss_sp = mmap(NULL, SIGNAL_STACK_BYTES, PROT_READ | PROT_WRITE,
-					 MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE | MAP_STACK,
-					 -1, 0),
-			   .ss_size = SIGNAL_STACK_BYTES };
-	if (stack.ss_sp == MAP_FAILED)
-		return;
-	signal_stack = stack.ss_sp;
-	sigaltstack(&stack, NULL);
-}
-
 static void end_thread(void *unused __attribute__((unused)))
 {
 	KEEP_ERRNO;
-	stack_t stack;
 
 	stop_timer();
-	if (!signal_stack || sigaltstack(NULL, &stack) ||
-	    (stack.ss_sp == signal_stack &&
-	     sigaltstack(&(stack_t){ .ss_flags = SS_DISABLE }, NULL)))
-		return;
-	munmap(signal_stack, SIGNAL_STACK_BYTES);
+	signal_stack_remove();
 }
 
 bool ticks_prepare(uint64_t period)
@@ -154,6 +137,7 @@ void ticks_start(void)
 
 	struct sigevent event = { .sigev_notify = SIGEV_THREAD_ID,
 				  .sigev_signo = TICK_SIGNAL,
+				  .sigev_value.sival_ptr = thread_pointer(),
 				  ._sigev_un._tid = syscall(SYS_gettid) };
 	/* At random, so that a thread shorter than a period has its chance. */
 	uint64_t first_ns = 1 + hash_word(now_ns(), event._sigev_un._tid) % period_ns;
@@ -161,7 +145,7 @@ void ticks_start(void)
 
 	/* The first call allocates, which the handler must not. */
 	walk_stack_top((uintptr_t)__builtin_frame_address(0));
-	add_signal_stack();
+	signal_stack_add();
 	pthread_setspecific(thread_end, &thread_end);
 	timer = NO_TIMER;
 	if (!syscall(SYS_timer_create, CLOCK_THREAD_CPUTIME_ID, &event, &timer))

@@ -5,6 +5,7 @@ import json
 import os
 import re
 import shutil
+import signal
 from pathlib import Path
 
 import pytest
@@ -31,6 +32,9 @@ class User:
     def __init__(self, way, build, home):
         self.way, self.program, self.workloads = way, build / "rankflame", build / "workloads"
         self.home = home
+        # A daemon on this machine would be the better way.
+        self.env = {"HOME": home, "RANKFLAME_CONFIG": home / "config"}
+        (home / "config").write_text(f"socket = {home}/socket\n")
         self.prefix = list(USER)
         if way == "timer":
             self.prefix += [self.workloads / "refuse_call", "perf_event_open", errno.EACCES]
@@ -40,7 +44,7 @@ class User:
             self.prefix += WITH_PERFMON
 
     def run(self, *command, env=None, **options):
-        return run(*self.prefix, *command, env={"HOME": self.home} | (env or {}), **options)
+        return run(*self.prefix, *command, env=self.env | (env or {}), **options)
 
     def record(self, *command, options=(), rate=RATE, **run_options):
         out = self.home / "out"
@@ -55,6 +59,11 @@ class User:
 @pytest.fixture(params=["perf", "timer"])
 def user(request, public_build, work):
     return User(request.param, public_build, work)
+
+
+@pytest.fixture(scope="module")
+def pocl(scratch):
+    return {"POCL_CACHE_DIR": scratch(), "POCL_WORK_GROUP_SPECIALIZATION": 0}
 
 
 def summary(recording):
@@ -75,7 +84,7 @@ def test_ranks_have_their_own_whole_stacks(user):
     recording = user.record(*job)
     assert [row["rank"] for row in recording.ranks()] == [0, 1]
     for rank in 0, 1:
-        work = recording.stacks("--ranks", rank).matching("work")
+        work = recording.stacks("--ranks", rank).through("stairs::climb")
         assert_time(work, (rank + 1) * SECONDS)
         assert work.complete().through("main").seconds > 0.97 * work.seconds, work
     how = {"perf": "by perf events", "timer": "by a timer"}[user.way]
@@ -87,7 +96,7 @@ def test_wrappers_inside_the_launcher_share_a_profile(user, out):
     line = harness.record_command(out, *job, rate=RATE, program=user.program)
     user.run(*MPIRUN["mpich"], "-n", 2, *line)
     for rank in 0, 1:
-        assert_time(Recording(out).stacks("--ranks", rank).matching("work"), (rank + 1) * SECONDS)
+        assert_time(Recording(out).stacks("--ranks", rank).through("stairs::climb"), (rank + 1) * SECONDS)
 
 
 def test_forks_execs_and_exits_are_followed(user):
@@ -158,15 +167,16 @@ def test_a_static_program_is_sampled_or_named(user):
 
 @only_timer
 def test_the_timer_takes_no_signal_and_none_kills_the_job(user):
-    seconds = 0.2
+    seconds = 0.15
     recording = user.record(user.workloads / "signal_traps", seconds)
     stacks = recording.stacks()
     for name in (
         *("with_defaults", "with_handlers", "with_all_blocked", "with_own_profiler"),
-        *("between_sleeps", "in_thread", "in_c11_thread", "in_fork"),
+        *("between_sleeps", "with_small_signal_stack", "in_thread", "in_c11_thread", "in_fork"),
     ):
         assert stacks.complete().through(name).seconds > seconds / 2, (name, stacks)
-    assert stacks.truncated().through("in_coroutine").seconds > seconds / 2, stacks
+    for name in "in_coroutine", "in_handler":
+        assert stacks.truncated().through(name).seconds > seconds / 2, (name, stacks)
     assert not stacks.matching("^run_.*thread").entries
 
 
@@ -177,9 +187,71 @@ def test_the_timers_signal_from_outside_does_what_it_would_have(user):
 
 
 @only_timer
-def test_a_program_with_a_sanitizer_still_runs(user):
-    recording = user.record(user.workloads / "memory-steps-asan", "hold=30", "release")
-    assert recording.table("ranks")[0]["peak_rss_bytes"] > 30 * MIB
+@pytest.mark.parametrize("sanitizer", ["address", "thread"])
+def test_a_program_with_a_sanitizer_still_runs(user, sanitizer):
+    job = [user.workloads / f"guarded_stack-{sanitizer}", 0.1, 2]
+    if user.run(job[0], 0, 1, status=None).returncode:
+        pytest.skip("this sanitizer does not run on this kernel")
+    recording = user.record(*job)
+    if sanitizer == "address":
+        assert recording.stacks().complete().through("guarded_work").seconds > 0.1
+    else:
+        assert unsampled_seconds(recording) > 0.15
+
+
+def test_the_timers_library_needs_little_and_no_version_of_it():
+    """What the handler calls must be out of other libraries' reach, and in every C library."""
+    listing = run("nm", "-D", "--undefined-only", harness.BUILD / "librankflame-timer.so").stdout
+    assert set(re.findall(r" U (\S+)", listing)) <= {
+        *("__errno_location", "__stack_chk_fail", "getauxval", "secure_getenv"),
+        *("dlsym", "malloc", "free", "pthread_once", "pthread_key_create", "pthread_setspecific"),
+        *("pthread_self", "pthread_getattr_np", "pthread_attr_getstack", "pthread_attr_destroy"),
+    }
+    assert "malloc" in listing and "@" not in listing
+
+
+@only_timer
+def test_the_timers_own_signal_is_no_launchers_business(user):
+    """Open MPI's launcher passes on the usual signals of profilers, and says so each time."""
+    script = "import signal; print(signal.getsignal(signal.SIGPROF), sum(range(10**7)))"
+    job = [*MPIRUN["openmpi"], "-n", 1, "/usr/bin/python3", "-X", "faulthandler", "-c", script]
+    recording = user.record(*job)
+    assert recording.result.stdout == f"0 {sum(range(10**7))}\n"
+    assert "orwarding signal" not in recording.result.stderr
+    assert recording.stacks().complete().through("Py_RunMain").entries
+
+
+@only_timer
+def test_threads_shorter_than_a_tick_are_sampled_or_reported(user):
+    recording = user.record(user.workloads / "short_threads", 100, 0.003, rate=199)
+    assert recording.stacks().seconds + unsampled_seconds(recording) > 0.28
+    assert unsampled_seconds(recording) < 0.6
+
+
+@only_timer
+def test_a_job_goes_on_when_the_collector_is_killed(user, out):
+    job = ["sh", "-c", f"echo; {user.workloads}/spinner 0.5; exit 3"]
+    line = harness.record_command(out, *job, rate=RATE, program=user.program)
+    recorder = harness.start(*user.prefix, *line, env=user.env)
+    assert recorder.stdout.readline() == "\n"
+    os.kill(harness.wait_for_descendants(recorder.pid, "rf-collector")[0], signal.SIGKILL)
+    harness.finish(recorder, status=3)
+
+
+@pytest.mark.full
+@pytest.mark.time_limit(300)
+@only_timer
+@pytest.mark.parametrize("has_c", [False, True])
+def test_go_keeps_its_own_stacks_and_signals(user, work, has_c):
+    """Both load the library. Without C, Go takes the thread pointer and the signal for itself."""
+    source = harness.REPOSITORY / "tests/workloads/goroutines.go"
+    build = ["go", "build", "-buildmode=pie", *["-ldflags=-linkmode=external"] * has_c]
+    run(*build, "-o", work / "goroutines", source, env={"HOME": work, "CGO_ENABLED": int(has_c)})
+    script = "for i in $(seq 100); do ./goroutines 1 || exit; done; ./goroutines 500"
+    recording = user.record("sh", "-c", script, rate=999)
+    assert recording.result.stdout == "done\n" * 101
+    assert recording.stacks().matching("main.work").entries or not has_c
+    assert recording.stacks().seconds + unsampled_seconds(recording) > 0.2
 
 
 @only_timer
@@ -190,15 +262,15 @@ def test_a_job_that_outlives_the_recording_goes_on(user):
 
 
 def test_the_heap_and_the_peak(user):
-    job = [user.workloads / "memory-steps", "hold=30", "rest=400", "release"]
+    job = [user.workloads / "memory-steps", "hold=30", "fill=30", "rest=1500", "release"]
     recording = user.record(*job, options=["--heap"])
     assert sites(recording, "heap")["hold"] == (30 * MIB, 0, 30 * MIB)
     assert 30 * MIB < recording.table("ranks")[0]["peak_rss_bytes"] < 40 * MIB
 
 
-def test_gpu_kernels_have_their_launching_stacks(user):
-    job = [user.workloads / "opencl-lifecycle", "launch"]
-    recording = user.record(*job, env={"POCL_CACHE_DIR": user.home})
+def test_gpu_kernels_have_their_launching_stacks(user, pocl):
+    job = [user.workloads / "opencl-lifecycle", "start", "launch", "finish"]
+    recording = user.record(*job, env=pocl)
     assert [row["calls"] for row in recording.table("kernels")] == [100]
     stacks = recording.stacks("--metric", "gpu")
     assert stacks.entries and stacks.complete().through("main").entries == stacks.entries
@@ -239,14 +311,32 @@ def test_doctor_says_which_way_this_user_gets(user):
     result = user.run(user.program, "doctor", "--format", "json", env={"OCL_ICD_VENDORS": "/none"})
     parts = {row["part"]: f"{row['status']}: {row['detail']}" for row in json.loads(result.stdout)}
     assert re.match(f"limited: {user.way}: .*sudo", parts["Sampler"])
-    assert all(parts[name].startswith("works") for name in ("CPU stacks", "Heap"))
+    assert re.match("absent: .*sudo", parts["Sampler bpf"])
+    assert re.match("absent: no daemon listens", parts["Sampler daemon"])
+    refused = "absent: .*perf_event_paranoid"
+    assert re.match("works" if user.way == "perf" else refused, parts["Sampler perf"])
+    assert all(parts[name].startswith("works") for name in ("Sampler timer", "CPU stacks", "Heap"))
     assert all(parts[name].startswith("limited") for name in ("Attaching", "Memory"))
 
 
 @pytest.mark.full
-def test_the_demos_job(user):
-    job = shutil.copy(harness.BUILD / "demo-job", user.home)
-    recording = user.record(*MPIRUN["openmpi"], "-n", 2, job, env={"POCL_CACHE_DIR": user.home})
+@pytest.mark.root
+@pytest.mark.time_limit(300)
+@pytest.mark.parametrize("way", ["bpf", "daemon", "perf", "timer"])
+def test_the_demo_in_each_way(way, new_daemon, work, out):
+    if way == "perf" and PARANOIA > 2:
+        pytest.skip("this kernel refuses perf events to its users")
+    env = {"HOME": work, "DEMO_OUTPUT": out, "BUILD": harness.BUILD.name}
+    if way == "daemon":
+        env["RANKFLAME_CONFIG"] = new_daemon(frequency=19, user_recordings=1).start().config
+    run("make", "-C", harness.REPOSITORY, "all", f"{harness.BUILD.name}/demo-job", env=env)
+    # Nobody may enter the clone where it is.
+    (work / "clone").mkdir()
+    script = 'mount --bind "$0" clone && exec "$@"'
+    prefix = ["unshare", "--mount", "sh", "-c", script, harness.REPOSITORY]
+    run(*prefix, *([] if way == "bpf" else AS_NOBODY), "clone/tools/demo", way, env=env)
+    recording = Recording(out)
+    assert recording.sql("SELECT sampler FROM run") == [(way,)]
     light, heavy = (recording.stacks("--ranks", rank).matching("^pair_energy") for rank in (0, 1))
     assert heavy.seconds > 2 * light.seconds > 0
     assert {row["calls"] for row in recording.table("kernels")} == {150}

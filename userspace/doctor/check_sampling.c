@@ -1,4 +1,6 @@
-/* check_sampling.c - record a busy child, launched and attached. */
+/* check_sampling.c - record a busy child: launched, attached, and in each way to sample. */
+#include <string.h>
+
 #include "base/clock.h"
 #include "collect/way.h"
 #include "doctor/checkup.h"
@@ -32,19 +34,44 @@ static bool judge(struct checkup *checkup, const char *name, const struct trial 
 	return works;
 }
 
-static void judge_way(struct checkup *checkup)
+/* That a way is refused is no fault of the node's. */
+static void try_way(struct checkup *checkup, enum way way)
 {
-	const struct trial *trial = &checkup->launched;
-	const char *limits = trial_note_after(trial, WAY_NOTE);
-	const char *way = trial->sampler ?: "unknown";
+	g_autofree char *name = g_strconcat("Sampler ", way_name(way), NULL);
+	struct trial_setting setting = checkup->setting;
 
-	checkup->lacks_bpf = limits;
-	if (limits)
-		checkup_add(checkup, "Sampler", PART_LIMITED, "%s: this user samples %s",
-			    way, limits);
+	setting.sampler = way_name(way);
+	if (!g_strcmp0(checkup->launched.sampler, setting.sampler)) {
+		judge(checkup, name, &checkup->launched);
+		return;
+	}
+
+	struct trial trial = trial_run(&setting, TRIAL_LAUNCHED, TASK_SPIN, NULL);
+
+	if (trial.profile)
+		judge(checkup, name, &trial);
 	else
-		checkup_add(checkup, "Sampler", PART_WORKS, "%s: this user samples with BPF",
-way);
+		checkup_add(checkup, name, PART_ABSENT, "%s", trial.trouble.text);
+	trial_release(&trial);
+}
+
+static void check_ways(struct checkup *checkup)
+{
+	const char *limits = trial_note_after(&checkup->launched, WAY_NOTE);
+	const char *chosen = checkup->launched.sampler ?: "unknown";
+
+	/* What root may do says nothing of the ways that others have. */
+	if (!strcmp(chosen, way_name(WAY_BPF))) {
+		checkup_add(checkup, "Sampler", PART_WORKS,
+			    "%s: run doctor without privileges to see which ways users have",
+			    chosen);
+		return;
+	}
+	checkup->lacks_bpf = limits;
+	checkup_add(checkup, "Sampler", limits ? PART_LIMITED : PART_WORKS,
+		    "%s: this user samples %s", chosen, limits ?: "with BPF, through the daemon");
+	for (enum way way = 0; way < WAY_COUNT; way++)
+		try_way(checkup, way);
 }
 
 void check_sampling(struct checkup *checkup)
@@ -52,7 +79,7 @@ void check_sampling(struct checkup *checkup)
 	checkup->launched = trial_run(&checkup->setting, TRIAL_LAUNCHED, TASK_SPIN, NULL);
 	judge(checkup, "CPU stacks", &checkup->launched);
 	if (checkup->launched.profile)
-		judge_way(checkup);
+		check_ways(checkup);
 	if (checkup->lacks_bpf) {
 		checkup_add(checkup, "Attaching", PART_LIMITED, NEEDS_BPF);
 	} else if (checkup->launched.profile) {

@@ -122,11 +122,13 @@ static void start_recorder(struct stage *stage, pid_t pid, struct error *err)
 	if (!fork_child(stage, &stage->recorder, err))
 		return;
 
-	char *argv[5 + G_N_ELEMENTS(stage->command)] = { "record", "-o", stage->directory };
+	char *argv[6 + G_N_ELEMENTS(stage->command)] = { "record", "-o", stage->directory };
 	char **next = argv + 3;
 
 	if (stage->setting->has_heap)
 		*next++ = "--heap";
+	if (stage->setting->sampler)
+		*next++ = g_strconcat("--sampler=", stage->setting->sampler, NULL);
 	*next++ = pid ? g_strdup_printf("--pid=%d", pid) : "--";
 	if (!pid)
 		memcpy(next, stage->command, sizeof(stage->command));

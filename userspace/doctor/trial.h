@@ -9,6 +9,7 @@ struct trial_setting {
 	const struct identity *user;
 	char **environment; /* the child's */
 	bool has_heap;
+	const char *sampler; /* NULL for the best */
 	/* The command `record`, for a job with that environment. */
 	int (*record)(int argc, char **argv, char **environment);
 };

@@ -18,6 +18,7 @@ struct resident {
 	struct process_memory_row row, stored;
 	struct resident_size_row size; /* the last that was stored */
 	uint64_t poll_ns, poll_pause_ns;
+	uint64_t seen_ended_ns; /* the last poll that found it among the ended processes */
 	struct resident_size_row
 		held_back;  /* the latest, which may have come too soon to be stored */
 	int64_t first_peak; /* of a process that was there before the recording */
@@ -174,6 +175,14 @@ static void poll_process(struct resident_sizes *sizes, const struct process *pro
 	add_size(sizes, process, resident, now_ns(), bytes);
 }
 
+/* Were it dropped while its process is still listed, a new row would replace its peak. */
+static gboolean is_forgotten(void *id G_GNUC_UNUSED, void *resident, void *time_ns)
+{
+	uint64_t seen_ns = ((const struct resident *)resident)->seen_ended_ns;
+
+	return seen_ns && seen_ns < *(const uint64_t *)time_ns;
+}
+
 void resident_sizes_poll(struct resident_sizes *sizes, bool is_last)
 {
 	const GPtrArray *current = sizes->recording->processes->current;
@@ -193,9 +202,9 @@ void resident_sizes_poll(struct resident_sizes *sizes, bool is_last)
 		resident->row.is_heap_cut = process->is_heap_cut;
 		store_held_back(sizes, resident);
 		store_row(sizes, resident);
-		if (process->forget_ns && process->forget_ns <= time_ns)
-			g_hash_table_remove(sizes->by_process, GUINT_TO_POINTER(process->id));
+		resident->seen_ended_ns = process->forget_ns ? time_ns : 0;
 	}
+	g_hash_table_foreach_remove(sizes->by_process, is_forgotten, &time_ns);
 	sizes->can_poll &= !is_last;
 }
 

@@ -1,11 +1,13 @@
 #include "output/summary.h"
 
 #include "analyze/verdict.h"
+#include "base/clock.h"
 #include "output/headline.h"
 #include "output/layout.h"
 #include "output/units.h"
 
 #define MIN_COMMAND_WIDTH 16
+#define NOTABLE_UNSAMPLED_NS (100 * NS_PER_MS)
 
 static void write_command_with(const struct profile *profile, const char *figures, FILE *out)
 {
@@ -44,6 +46,10 @@ static void write_no_samples(const struct profile *profile, FILE *out)
 	fputc('\n', out);
 	if (profile->lost_samples)
 		print_paragraph(out, 0, "There are no samples: all were lost.");
+	else if (summary_unsampled_ns(profile) >= NOTABLE_UNSAMPLED_NS)
+		print_paragraph(
+			out, 0,
+			"There are no samples: the CPU time was out of sight, as told below.");
 	else if (!profile->ranks->len)
 		print_paragraph(out, 0, "There are no samples: no process was recorded.");
 	else if (profile->is_history)

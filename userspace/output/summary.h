@@ -20,6 +20,9 @@ void summary_write_memory(const struct profile *profile, FILE *out);
 void summary_write_devices(const struct profile *profile, FILE *out);
 void summary_write_caveats(const struct profile *profile, FILE *out);
 
+/* CPU time that the way of sampling could not see. */
+double summary_unsampled_ns(const struct profile *profile);
+
 /* The heading of a column of GPU time, which says who measured it. */
 const char *gpu_time_heading(const struct profile *profile);
 

@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "analyze/stack_names.h"
+#include "base/clock.h"
 #include "base/moment.h"
 #include "output/layout.h"
 #include "output/summary.h"
@@ -91,6 +92,20 @@ static void add_losses(GPtrArray *caveats, const struct profile *profile)
 			add(caveats, "Lost %s %s%s", format_count(lost->count).text,
 			    known ? known->unit : "events", reason);
 	}
+}
+
+double summary_unsampled_ns(const struct profile *profile)
+{
+	double ms = 0;
+
+	for (guint i = 0; i < profile->losses->entries->len; i++) {
+		const struct lost *lost = profile->losses->entries->pdata[i];
+		const struct loss_cause *known = loss_cause_find(lost->cause);
+
+		if (known && !strcmp(known->unit, LOST_CPU_TIME))
+			ms += (double)lost->count;
+	}
+	return ms * NS_PER_MS;
 }
 
 struct cut_summary {

@@ -12,6 +12,7 @@
 #define MAX_NAME_WIDTH 60
 #define MIN_NOTABLE_MPI_SHARE 0.1
 #define MIN_NOTABLE_LOSS 0.02
+#define MIN_NOTABLE_UNSAMPLED 0.2
 
 static void append_name(GString *text, const char *before, const char *name)
 {
@@ -151,8 +152,10 @@ void summary_write_verdicts(const struct profile *profile, const GArray *verdict
 		write_verdict(profile, &g_array_index(verdicts, struct verdict, i), out);
 	if (verdicts->len > MAX_VERDICTS)
 		write_remainder(verdicts, out);
-	if (verdicts->len && (profile->lost_samples > MIN_NOTABLE_LOSS * profile->samples ||
-			      profile->gaps->len || profile->unread_stores))
+	if (verdicts->len &&
+	    (profile->lost_samples > MIN_NOTABLE_LOSS * profile->samples ||
+	     summary_unsampled_ns(profile) > MIN_NOTABLE_UNSAMPLED * profile->cpu_ns ||
+	     profile->gaps->len || profile->unread_stores))
 		print_paragraph(out, 0,
 				"Part of the run is missing, as told below, so this may be wrong.");
 }

@@ -5,7 +5,6 @@
 
 #define LOWER_RATE "lower the rate with -F"
 #define MEMORY_CHANGES "allocations and frees"
-#define CPU_TIME "ms of CPU time"
 #define JOB_TIMES "times of GPU jobs"
 
 static const struct cause cuts[STACK_END_COUNT] = {
@@ -120,17 +119,17 @@ static const struct loss_cause losses[LOSS_COUNT] = {
 				 "it was system time, which this user may not sample, or in short "
 				 "threads",
 				 "--sampler timer sees system time, and BPF both" },
-			       CPU_TIME,
+			       LOST_CPU_TIME,
 			       false },
 	[LOSS_SHORT_THREADS] = { { "short_threads_ms", "it was in short threads, execs and exits",
 				   "BPF sees those" },
-				 CPU_TIME,
+				 LOST_CPU_TIME,
 				 false },
 	[LOSS_UNTIMED] = { { "untimed_ms",
 			     "it was in short threads, in loading programs, or in programs without "
 			     "the timer",
 			     "BPF sees those" },
-			   CPU_TIME,
+			   LOST_CPU_TIME,
 			   false },
 };
 

@@ -43,6 +43,8 @@ struct loss_cause {
 	bool is_samples;
 };
 
+#define LOST_CPU_TIME "ms of CPU time"
+
 /* The cause of a cut where a store lacks part of a stack, or has it in a loop. */
 #define CUT_NOT_STORED "not_stored"
 

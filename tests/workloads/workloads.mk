@@ -60,7 +60,7 @@ $(WORKLOADS)/guarded_stack-address: EXTRA_FLAGS := -fsanitize=address
 $(WORKLOADS)/guarded_stack-thread: EXTRA_FLAGS := -fsanitize=thread -static-libtsan
 $(WORKLOADS)/parallel_regions: EXTRA_FLAGS := -fopenmp
 $(WORKLOADS)/source_lines: EXTRA_FLAGS := -g
-$(WORKLOADS)/refuse_call: EXTRA_LIBS := -lseccomp
+$(WORKLOADS)/confined $(WORKLOADS)/refuse_call: EXTRA_LIBS := -lseccomp
 $(WORKLOADS)/stalling_fs: EXTRA_LIBS = $(shell $(PKG_CONFIG) --cflags --libs fuse3)
 $(WORKLOADS)/forking $(WORKLOADS)/failing: EXTRA_LIBS = $(shell $(PKG_CONFIG) --cflags --libs ompi-c)
 

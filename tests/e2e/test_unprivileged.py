@@ -157,12 +157,13 @@ def test_a_copy_that_was_cut_is_reported(user):
 
 
 def test_a_static_program_is_sampled_or_named(user):
-    recording = user.record("sh", "-c", f"{user.workloads}/neighbours-static 0.8; true")
+    recording = user.record("sh", "-c", f"env {user.workloads}/neighbours-static 0.8; true")
     if user.way == "perf":
         assert_spinner(recording.stacks(), ("choose_function", "function_27"), 0.8, SURE_RATE)
     else:
         assert "neighbours-static ran without the timer" in summary(recording)
         assert 0.4 < unsampled_seconds(recording) < 1
+        assert "too little CPU time" not in summary(recording)
 
 
 @only_timer
@@ -199,11 +200,26 @@ def test_a_program_with_a_sanitizer_still_runs(user, sanitizer):
         assert unsampled_seconds(recording) > 0.15
 
 
+@only_timer
+def test_a_program_that_confines_itself_is_not_killed_for_the_timers_calls(user):
+    recording = user.record(user.workloads / "confined", 0.1)
+    assert recording.stacks().complete().through("main", "before_filter").seconds > 0.05
+    assert not recording.stacks().through("under_filter").entries
+    assert unsampled_seconds(recording) > 0.1
+
+
+@pytest.mark.full
+@only_timer
+def test_valgrind_finds_no_fault_of_the_timers(user):
+    recording = user.record("valgrind", "-q", "--error-exitcode=1", user.workloads / "spinner", 1)
+    assert "memcheck-amd64-linux ran without the timer" in summary(recording)
+
+
 def test_the_timers_library_needs_little_and_no_version_of_it():
     """What the handler calls must be out of other libraries' reach, and in every C library."""
     listing = run("nm", "-D", "--undefined-only", harness.BUILD / "librankflame-timer.so").stdout
     assert set(re.findall(r" U (\S+)", listing)) <= {
-        *("__errno_location", "__stack_chk_fail", "getauxval", "secure_getenv"),
+        *("__errno_location", "__stack_chk_fail", "getauxval", "secure_getenv", "strstr"),
         *("dlsym", "malloc", "free", "pthread_once", "pthread_key_create", "pthread_setspecific"),
         *("pthread_self", "pthread_getattr_np", "pthread_attr_getstack", "pthread_attr_destroy"),
     }
@@ -268,6 +284,12 @@ def test_the_heap_and_the_peak(user):
     assert 30 * MIB < recording.table("ranks")[0]["peak_rss_bytes"] < 40 * MIB
 
 
+@only_timer
+def test_a_process_that_ends_early_keeps_its_peak(user):
+    recording = user.record("sh", "-c", f"{user.workloads}/memory-steps hold=30 fill=30; sleep 3.5")
+    assert 30 * MIB < max(row["peak_rss_bytes"] or 0 for row in recording.table("ranks")) < 40 * MIB
+
+
 def test_gpu_kernels_have_their_launching_stacks(user, pocl):
     job = [user.workloads / "opencl-lifecycle", "start", "launch", "finish"]
     recording = user.record(*job, env=pocl)
@@ -317,6 +339,31 @@ def test_doctor_says_which_way_this_user_gets(user):
     assert re.match("works" if user.way == "perf" else refused, parts["Sampler perf"])
     assert all(parts[name].startswith("works") for name in ("Sampler timer", "CPU stacks", "Heap"))
     assert all(parts[name].startswith("limited") for name in ("Attaching", "Memory"))
+
+
+@pytest.mark.full
+def test_debians_kernel_leaves_a_user_the_timer_until_perf_events_are_allowed(
+    guest, public_build, work
+):
+    record = " ".join(map(str, [*AS_NOBODY, public_build / "rankflame", "record", "-F", 99]))
+    guest.run(f"""
+        before=$(sysctl -n kernel.perf_event_paranoid)
+        test $before -gt 2
+        {record} -o timer -- {public_build}/workloads/signal_traps 0.5
+        trap "sysctl kernel.perf_event_paranoid=$before" EXIT
+        for level in 2 1; do
+            sysctl kernel.perf_event_paranoid=$level
+            {record} -o perf$level -- {public_build}/workloads/spinner 1
+        done
+    """)
+    for name, way, function in (
+        ("timer", "timer", "between_sleeps"),
+        ("perf2", "perf", "plain_work"),
+        ("perf1", "perf", "plain_work"),
+    ):
+        recording = Recording(work / name)
+        assert recording.sql("SELECT sampler FROM run") == [(way,)]
+        assert recording.stacks().complete().through("main", function).seconds > 0.25
 
 
 @pytest.mark.full

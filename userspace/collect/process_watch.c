@@ -20,6 +20,8 @@
 #define ANCESTORS_MAX 64
 /* A program with the timer may use this much before its libraries have started. */
 #define UNTIMED_NOTICED_NS (100 * NS_PER_MS)
+/* More than the samples that may still come from the program before it. */
+#define TIMED_PROVEN_NS (30 * NS_PER_MS)
 
 struct watched {
 	pid_t pid;
@@ -27,7 +29,7 @@ struct watched {
 	int status;
 	uint64_t exit_ns, look_ns;
 	uint64_t file, program; /* its executable's inode, and as in struct agent_hello */
-	uint64_t cpu_ns, cpu_at_exec_ns, sampled_ns;
+	uint64_t cpu_ns, cpu_at_exec_ns, sampled_ns, sampled_at_exec_ns;
 	bool is_gone, has_timer, awaits_hello, is_cpu_final;
 };
 
@@ -96,6 +98,7 @@ static void take_program(struct process_watch *watch, struct process *process, s
 	description_release(exec);
 	watched->file = glimpse_file(process->pid);
 	watched->cpu_at_exec_ns = watched->cpu_ns;
+	watched->sampled_at_exec_ns = watched->sampled_ns;
 	watched->look_ns = 0;
 	watched->has_timer = false;
 }
@@ -104,8 +107,9 @@ void process_watch_exec(struct process_watch *watch, struct process *process, ui
 			const char *name)
 {
 	struct exec exec;
+	bool is_described = describe(watch, process->pid, &exec);
 
-	if (!describe(watch, process->pid, &exec)) {
+	if (!is_described) {
 		exec = (struct exec){ .pid = process->pid,
 				      .uid = watch->recording->binaries->user->uid,
 				      .path = g_strdup(name),
@@ -118,6 +122,9 @@ void process_watch_exec(struct process_watch *watch, struct process *process, ui
 			"and count with their parents.");
 	}
 	take_program(watch, process, &exec, time_ns);
+	/* If it was in its next exec, a later look must find that. */
+	if (!is_described)
+		find(watch, process->pid)->file = 0;
 }
 
 void process_watch_note_exit(struct process_watch *watch, pid_t pid, uint64_t time_ns)
@@ -225,26 +232,32 @@ void process_watch_greet(struct process_watch *watch, const struct ucred *sender
 
 	struct watched *watched = find(watch, sender->pid);
 	struct process *process = process_followed(watch->recording->processes, sender->pid);
+	g_autofree char *name = g_strndup(hello->name, sizeof(hello->name));
 
 	if (watched->program != hello->program && !watched->awaits_hello) {
-		g_autofree char *name = g_strndup(hello->name, sizeof(hello->name));
-
 		process_begin_exec(process);
 		process_watch_exec(watch, process, time_ns, name);
 	}
 	watched->program = hello->program;
 	watched->awaits_hello = false;
-	watched->has_timer |= hello->library == AGENT_OF_TIMER;
+	/* By now a wrapper such as env may have become the program that it runs. */
+	watched->has_timer |=
+		hello->library == AGENT_OF_TIMER && g_str_has_prefix(process->row.name ?: "", name);
 }
 
 void process_watch_count_sample(struct process_watch *watch, const struct process *process,
 				uint64_t weight_ns)
 {
 	coverage_add(&watch->coverage, weight_ns);
-	if (process->forget_ns)
+	if (process->forget_ns) {
 		watch->coverage.cpu_ns += weight_ns;
-	else
-		find(watch, process->pid)->sampled_ns += weight_ns;
+		return;
+	}
+
+	struct watched *watched = find(watch, process->pid);
+
+	watched->sampled_ns += weight_ns;
+	watched->has_timer |= watched->sampled_ns >= watched->sampled_at_exec_ns + TIMED_PROVEN_NS;
 }
 
 void process_watch_count_usage(struct process_watch *watch, const struct process *process,

@@ -2,7 +2,10 @@
  */
 #include <dlfcn.h>
 #include <pthread.h>
+#include <stdarg.h>
 #include <stdlib.h>
+#include <string.h>
+#include <sys/prctl.h>
 #include <threads.h>
 
 #include "agent/agent.h"
@@ -32,8 +35,18 @@ static void start_in_child(void)
 {
 	KEEP_ERRNO;
 
+	if (!ticks_are_running())
+		return;
 	report_forget_parent();
 	ticks_start();
+}
+
+/* Valgrind would blame the program for the handler's look at its stack. */
+static bool is_under_valgrind(void)
+{
+	const char *preloads = secure_getenv("LD_PRELOAD");
+
+	return preloads && strstr(preloads, "/vgpreload_core-");
 }
 
 static void start_program(void)
@@ -43,7 +56,7 @@ static void start_program(void)
 	uint64_t hz = text ? number_at(text) : 0;
 
 	next_pthread_create = NEXT(pthread_create);
-	if (!register_at_fork || !hz || hz > NS_PER_S || !report_start() ||
+	if (!register_at_fork || !hz || hz > NS_PER_S || is_under_valgrind() || !report_start() ||
 	    !ticks_prepare(NS_PER_S / hz))
 		return;
 	/* A sanitizer inside the program wraps our wrapper, and crashes in a thread that it has not
@@ -65,7 +78,8 @@ __attribute__((destructor)) static void end_program(void)
 {
 	KEEP_ERRNO;
 
-	report_exit();
+	if (ticks_are_running())
+		report_exit();
 }
 
 static __attribute__((noinline)) void *begin_thread(struct thread_start *kept)
@@ -151,6 +165,27 @@ AGENT_EXPORT int dlclose(void *library)
 AGENT_EXPORT int sigaltstack(const stack_t *wanted, stack_t *before)
 {
 	return signal_stack_change(wanted, before);
+}
+
+/*
+ * A seccomp filter may kill for any call of the handler's, and one of these two comes before it.
+ * The handler calls this too, but report_start() has done so first.
+ */
+AGENT_EXPORT int prctl(int option, ...)
+{
+	static __typeof__(&prctl) next;
+	unsigned long words[4];
+	va_list arguments;
+
+	va_start(arguments, option);
+	for (int i = 0; i < 4; i++)
+		words[i] = va_arg(arguments, unsigned long);
+	va_end(arguments);
+	if ((option == PR_SET_NO_NEW_PRIVS || option == PR_SET_SECCOMP) && ticks_are_running() &&
+	    report_is_own())
+		ticks_stop_all();
+	next = next ?: NEXT(prctl);
+	return next(option, words[0], words[1], words[2], words[3]);
 }
 
 /* ASan ends a program in which another library comes before its own. */

@@ -212,11 +212,16 @@ static uint64_t read_peak(void)
 	return 0;
 }
 
+bool report_is_own(void)
+{
+	return owner == getpid();
+}
+
 void report_exit(void)
 {
 	TRY_LOCK(is_held);
 
-	if (!is_held || owner != getpid() || !channel_number())
+	if (!is_held || !report_is_own() || !channel_number())
 		return;
 
 	struct agent_usage usage = { { .kind = AGENT_USAGE, .time_ns = now_ns() },

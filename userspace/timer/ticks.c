@@ -3,6 +3,7 @@
 #include <asm/prctl.h>
 #include <pthread.h>
 #include <signal.h>
+#include <stdatomic.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
@@ -15,6 +16,8 @@
 #define TICK_SIGNAL 33 /* glibc's SIGSETXID */
 #define HAS_RESTORER 0x04000000
 #define NO_TIMER (-1)
+/* The wait is bounded, since the child of a fork inherits the count but not the handlers. */
+#define STOP_PAUSES_MAX 1000
 
 /* x86-64: the kernel's struct sigaction, since glibc's call refuses this signal. */
 struct action {
@@ -34,7 +37,8 @@ __asm__(".pushsection .text\n"
 	".popsection");
 
 static struct action displaced;
-static uint64_t period_ns;
+static _Atomic uint64_t period_ns; /* 0 while there are to be no ticks */
+static atomic_int handlers_running;
 static pthread_key_t thread_end;
 static __thread int timer = NO_TIMER;
 
@@ -83,10 +87,14 @@ static __attribute__((noinline)) void tick(const siginfo_t *info, const ucontext
 /* Go and Wine move the thread pointer, and errno and our own variables are then out of reach. */
 static void on_signal(int number __attribute__((unused)), siginfo_t *info, void *context)
 {
-	if (info->si_code != SI_TIMER)
+	if (info->si_code != SI_TIMER) {
 		pass_on(info, context);
-	else if (info->si_ptr == thread_pointer())
+		return;
+	}
+	handlers_running++;
+	if (period_ns && info->si_ptr == thread_pointer())
 		tick(info, context);
+	handlers_running--;
 }
 
 static bool claim_signal(void)
@@ -113,6 +121,8 @@ static void end_thread(void *unused __attribute__((unused)))
 {
 	KEEP_ERRNO;
 
+	if (!period_ns)
+		return;
 	stop_timer();
 	signal_stack_remove();
 }
@@ -132,7 +142,9 @@ static struct timespec timespec_of(uint64_t ns)
 
 void ticks_start(void)
 {
-	if (!period_ns)
+	uint64_t period = period_ns;
+
+	if (!period)
 		return;
 
 	struct sigevent event = { .sigev_notify = SIGEV_THREAD_ID,
@@ -140,8 +152,8 @@ void ticks_start(void)
 				  .sigev_value.sival_ptr = thread_pointer(),
 				  ._sigev_un._tid = syscall(SYS_gettid) };
 	/* At random, so that a thread shorter than a period has its chance. */
-	uint64_t first_ns = 1 + hash_word(now_ns(), event._sigev_un._tid) % period_ns;
-	struct itimerspec times = { timespec_of(period_ns), timespec_of(first_ns) };
+	uint64_t first_ns = 1 + hash_word(now_ns(), event._sigev_un._tid) % period;
+	struct itimerspec times = { timespec_of(period), timespec_of(first_ns) };
 
 	/* The first call allocates, which the handler must not. */
 	walk_stack_top((uintptr_t)__builtin_frame_address(0));
@@ -150,4 +162,19 @@ void ticks_start(void)
 	timer = NO_TIMER;
 	if (!syscall(SYS_timer_create, CLOCK_THREAD_CPUTIME_ID, &event, &timer))
 		syscall(SYS_timer_settime, timer, 0, &times, NULL);
+}
+
+void ticks_stop_all(void)
+{
+	KEEP_ERRNO;
+
+	period_ns = 0;
+	stop_timer();
+	for (int i = 0; handlers_running && i < STOP_PAUSES_MAX; i++)
+		syscall(SYS_nanosleep, &(struct timespec){ 0, NS_PER_MS }, NULL);
+}
+
+bool ticks_are_running(void)
+{
+	return period_ns;
 }

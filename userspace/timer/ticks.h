@@ -18,3 +18,8 @@ void ticks_reclaim_signal(void);
 
 /* For a new thread, and for the child of a fork. They end with the thread. */
 void ticks_start(void);
+
+/* From its return until the next exec, no tick makes any system call but to return. */
+void ticks_stop_all(void);
+
+bool ticks_are_running(void);

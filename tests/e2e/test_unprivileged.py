@@ -96,7 +96,9 @@ def test_wrappers_inside_the_launcher_share_a_profile(user, out):
     line = harness.record_command(out, *job, rate=RATE, program=user.program)
     user.run(*MPIRUN["mpich"], "-n", 2, *line)
     for rank in 0, 1:
-        assert_time(Recording(out).stacks("--ranks", rank).through("stairs::climb"), (rank + 1) * SECONDS)
+        assert_time(
+            Recording(out).stacks("--ranks", rank).through("stairs::climb"), (rank + 1) * SECONDS
+        )
 
 
 def test_forks_execs_and_exits_are_followed(user):

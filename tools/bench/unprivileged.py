@@ -10,7 +10,7 @@ from parts import ROUNDS, STOLEN_S, Figure, lammps, our_complete_share
 from runs import Bench, BenchError, Words
 
 FREQUENCY_HZ = 99
-COST_RUN_S = 30
+COST_RUNS_S = (5, 45)
 AS_NOBODY = ["setpriv", "--reuid=65534", "--regid=65534", "--clear-groups"]
 # A launcher listens on every address.
 ON_LOOPBACK = [
@@ -43,6 +43,16 @@ def children_cpu_s() -> float:
     return usage.ru_utime + usage.ru_stime
 
 
+def cpu_s(bench: Bench, way: str, seconds: int) -> tuple[float, float]:
+    """The job's and the profiler's, when LAMMPS runs for so long."""
+    job = lammps(bench, f"timer timeout {seconds} every 20\nrun 100000000")
+    before_s = children_cpu_s()
+    bench.run(wrapper(bench, way), ["bash", "-c", '"$@" && times >times', "bash", *job])
+    times = (word[:-1].split("m") for word in (bench.work / "times").read_text().split())
+    job_s = sum(60 * int(minutes) + float(rest) for minutes, rest in times)
+    return job_s, children_cpu_s() - before_s - job_s
+
+
 def unprivileged(bench: Bench) -> Iterator[Figure]:
     bench = public_copy(bench)
     stolen: dict[str | None, list[float]] = {way: [] for way in (None, *WAYS)}
@@ -51,17 +61,16 @@ def unprivileged(bench: Bench) -> Iterator[Figure]:
             run = bench.run(wrapper(bench, each), [bench.build / "stolen", STOLEN_S])
             shares.append(float(run.output) / 1e4)
 
-    job = lammps(bench, f"timer timeout {COST_RUN_S} every 20\nrun 100000000")
     for way in WAYS:
-        before_s = children_cpu_s()
-        bench.run(wrapper(bench, way), ["bash", "-c", '"$@" && times >times', "bash", *job])
-        all_s = children_cpu_s() - before_s
-        times = (word[:-1].split("m") for word in (bench.work / "times").read_text().split())
-        job_s = sum(60 * int(minutes) + float(seconds) for minutes, seconds in times)
+        (short_job_s, short_s), (long_job_s, long_s) = (cpu_s(bench, way, s) for s in COST_RUNS_S)
         yield Figure(f"{way}: complete, LAMMPS", "%", our_complete_share(bench), at_least=99)
         taken = median(stolen[way]) - median(stolen[None])
-        yield Figure(f"{way}: taken from the job, 99 Hz", "%", taken, at_most=1)
-        yield Figure(f"{way}: profiler's CPU, {COST_RUN_S} s", "% of job's", 100 * (all_s / job_s - 1))
+        # The difference leaves out what is done once, such as reading the job's files.
+        beside = 100 * (long_s - short_s) / (long_job_s - short_job_s)
+        yield Figure(f"{way}: taken from the job", "%", taken)
+        yield Figure(f"{way}: profiler's CPU", "% of job's", beside)
+        yield Figure(f"{way}: both, at {FREQUENCY_HZ} Hz", "%", taken + beside, at_most=1)
+        yield Figure(f"{way}: profiler's CPU, once", "s", short_s - short_job_s * beside / 100)
 
 
 def unprivileged_intel(bench: Bench) -> Iterator[Figure]:
@@ -73,5 +82,6 @@ def unprivileged_intel(bench: Bench) -> Iterator[Figure]:
     job = ["env", "I_MPI_FABRICS=shm", f"I_MPI_ROOT={home}", home / "bin/mpiexec", "-n", 2]
     job += [home / "bin/IMB-MPI1", "-msglog", "10:20", "-iter", "100000,1000", "-time", 1]
     for way in WAYS:
-        bench.run(wrapper(bench, way), [*job, "Allreduce"])
+        # Without barriers, so that the ranks wait in the call whose frames are large.
+        bench.run(wrapper(bench, way), [*job, "-sync", 0, "Allreduce"])
         yield Figure(f"{way}: complete, Intel MPI", "%", our_complete_share(bench), at_least=97)

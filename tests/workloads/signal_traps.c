@@ -170,7 +170,7 @@ FRAME void exec_without_the_library(void)
 		int status;
 
 		if (i % 2) {
-			if (!vfork())
+			if (!vfork()) /* NOLINT(clang-analyzer-security.insecureAPI.vfork) */
 				_exit(execve("/bin/true", (char *[]){ "true", NULL }, NULL));
 		} else if (!fork()) {
 			spin(0.0005 * i);

@@ -129,6 +129,7 @@ static int after_creation(int code, struct thread_start *kept)
 	return code;
 }
 
+/* NOLINTBEGIN(readability-inconsistent-declaration-parameter-name): glibc's names are reserved */
 AGENT_EXPORT int pthread_create(pthread_t *thread, const pthread_attr_t *attributes,
 				void *(*function)(void *), void *argument)
 {
@@ -166,6 +167,7 @@ AGENT_EXPORT int sigaltstack(const stack_t *wanted, stack_t *before)
 {
 	return signal_stack_change(wanted, before);
 }
+/* NOLINTEND(readability-inconsistent-declaration-parameter-name) */
 
 /*
  * A seccomp filter may kill for any call of the handler's, and one of these two comes before it.

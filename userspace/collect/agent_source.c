@@ -325,6 +325,19 @@ static void drain_agent(struct agent *agent, struct timeline *timeline)
 	agent->is_finished |= is_over;
 }
 
+/* A launcher loads OpenCL only for hwloc to list the devices. */
+static bool needs_haste(const struct agent *agent)
+{
+	if (!agent->stream)
+		return true;
+	if (agent->hello.library != AGENT_OF_GPU)
+		return agent->hello.library != AGENT_OF_TIMER;
+
+	const struct process *process = find_process(agent);
+
+	return !process || !process->role || !process->role->is_launcher;
+}
+
 static void drain(struct source *base, struct timeline *timeline)
 {
 	struct agent_source *source = (struct agent_source *)base;
@@ -339,7 +352,7 @@ static void drain(struct source *base, struct timeline *timeline)
 
 		if (!agent->is_finished)
 			drain_agent(agent, timeline);
-		if (!agent->stream || agent->hello.library != AGENT_OF_TIMER)
+		if (needs_haste(agent))
 			base->patience_ns = POLL_INTERVAL_NS;
 	}
 }

@@ -1,6 +1,7 @@
 #include "known_store.h"
 
 #include <fcntl.h>
+#include <glob.h>
 #include <math.h>
 #include <sqlite3.h>
 #include <stdio.h>
@@ -232,6 +233,21 @@ const char *known_read(const char *path)
 		give_up("cannot read %s", path);
 	g_ptr_array_add(kept_texts, text);
 	return text;
+}
+
+const char *known_only_file(const char *directory)
+{
+	g_autofree char *pattern = g_strconcat(directory, "/data/*", NULL);
+	glob_t found;
+
+	assert_int_equal(glob(pattern, 0, NULL, &found), 0);
+	assert_int_equal(found.gl_pathc, 1);
+
+	char *path = g_strdup(found.gl_pathv[0]);
+
+	globfree(&found);
+	g_ptr_array_add(kept_texts, path);
+	return path;
 }
 
 /* Returns what fd was before. */

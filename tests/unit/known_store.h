@@ -74,6 +74,8 @@ void assert_rows(const char *csv, const char *expected);
 const char *known_summary(const char *selection);
 
 const char *known_read(const char *path);
+/* The path of the one file in directory/data. */
+const char *known_only_file(const char *directory);
 
 /* A line break and its indentation count as one space. */
 bool says(const char *page, const char *text);

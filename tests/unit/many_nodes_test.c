@@ -4,9 +4,12 @@
 
 #include "analyze/notable_ranks.h"
 #include "base/clock.h"
+#include "fuzz_rounds.h"
 #include "known_store.h"
 #include "output/results.h"
 #include "store/overview.h"
+
+#define NODE1_STORE "out/data/node1.1.db"
 
 static uint32_t rank_of(struct known_store *store, int64_t rank, int64_t size)
 {
@@ -221,6 +224,93 @@ static void a_huge_worlds_summary_says_whose_memory_it_read(G_GNUC_UNUSED void *
 	assert_says(CSV("memory"), "\n5,mapped,solve,");
 }
 
+static uint32_t random_stack(struct known_store *store, GRand *random)
+{
+	static const char *const frames[] = { "solve@a.c:1", "solve@a.c:2", "dot|+add@a.c:3",
+					      "MPI_Wait", "/lib/libc.so.6!memcpy" };
+	g_autoptr(GString) text = g_string_new(g_rand_int_range(random, 0, 6) ? "main" : "cut=too_deep");
+
+	for (int depth = g_rand_int_range(random, 1, 4); depth > 0; depth--)
+		g_string_append_printf(text, "|%s", frames[g_rand_int_range(random, 0, G_N_ELEMENTS(frames))]);
+	return known_stack(store, text->str);
+}
+
+/* As the collector writes them: a function has one row, and many instructions. */
+static void write_random_node(GRand *random)
+{
+	struct known_store *store = known_open_default(10);
+
+	for (int rank = 0; rank < 4; rank++) {
+		uint32_t process = rank_of(store, rank, LARGE_WORLD_ABOVE + 1);
+		uint32_t threads[] = { process, known_thread(store, process, "worker") };
+		struct gpu_operation_row kernel = { .global_items = rank % 2 ? "8" : "16" };
+
+		for (int i = 0; i < 30; i++) {
+			uint32_t count = g_rand_int_range(random, 1, 50 << rank);
+			bool is_memory = i % 10 == 0;
+
+			known_record(store, threads[i % 2], random_stack(store, random),
+				     is_memory ? METRIC_MEMORY : METRIC_CPU, count, count * NS_PER_MS);
+		}
+		known_launch(store, process, known_gpu_stack(store, "main", "k", kernel), 1, 5000);
+		store_put_process_memory(store->writer, &(struct process_memory_row){ .process = process, .peak_rss_bytes = (rank + 1) << 28 });
+	}
+	known_close(store);
+	known_alter(NODE1_STORE,
+		    "UPDATE locations SET (module, function) = (SELECT min(module), min(id) FROM "
+		    "functions WHERE module AND name = (SELECT name FROM functions WHERE id = "
+		    "locations.function)); DROP TABLE overview");
+}
+
+static void add_overview(void)
+{
+	g_autoptr(sqlite3) db = NULL;
+
+	assert_int_equal(database_open_new(NODE1_STORE, &db), 0);
+	assert_int_equal(overview_add(db), SQLITE_OK);
+}
+
+static char *summary_and_graphs(void)
+{
+	const char *summary = write_results();
+
+	return g_strconcat(summary, known_read("out/flame.svg"), known_read("out/gpu.svg"),
+			   known_read("out/ranks/0003/memory.svg"), known_read("out/kernels.csv"), NULL);
+}
+
+static void an_overview_gives_what_the_tables_do(G_GNUC_UNUSED void **state)
+{
+	g_autoptr(GRand) random = g_rand_new_with_seed(6);
+
+	for (long round = 0; round < fuzz_rounds(4); round++) {
+		write_random_node(random);
+
+		g_autofree char *expected = summary_and_graphs();
+
+		add_overview();
+		/* So that nothing else can be the source. */
+		known_alter(NODE1_STORE, "DELETE FROM totals");
+
+		g_autofree char *found = summary_and_graphs();
+
+		assert_string_equal(found, expected);
+		assert_int_equal(remove(NODE1_STORE), 0);
+	}
+}
+
+static void a_damaged_overview_costs_only_time(G_GNUC_UNUSED void **state)
+{
+	struct known_store *store = known_open_default(10);
+
+	known_cpu(store, rank_of(store, 0, LARGE_WORLD_ABOVE + 1), "main|solve", 1);
+	known_close(store);
+
+	const char *expected = known_summary("");
+
+	known_alter(NODE1_STORE, "UPDATE overview SET data = substr(data, 1, length(data) - 9)");
+	assert_string_equal(known_summary(""), expected);
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
@@ -232,6 +322,8 @@ int main(void)
 		known_test(many_ranks_are_shown_as_groups_and_outliers),
 		known_test(record_leaves_files_for_a_bounded_choice_of_ranks),
 		known_test(a_huge_worlds_summary_says_whose_memory_it_read),
+		known_test(an_overview_gives_what_the_tables_do),
+		known_test(a_damaged_overview_costs_only_time),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);

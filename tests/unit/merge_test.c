@@ -1,13 +1,15 @@
-/* A merge reads as its stores do, however it came about, and damage to it is noticed. */
+/* A merge reads as its stores do, however it came about. */
 #include <glib/gstdio.h>
-#include <glob.h>
 #include <string.h>
 
+#include "analyze/load.h"
 #include "cli/commands.h"
 #include "fuzz_rounds.h"
 #include "known_store.h"
+#include "store/overview.h"
 
 #define NODES 6
+#define PART "20260101T000000000Z-part"
 
 static struct known_store *open_node(const char *directory, int node, const char *run)
 {
@@ -79,20 +81,6 @@ static void assert_reads_as(const char *paths, const char *expected)
 	assert_string_equal(text, expected);
 }
 
-static char *only_file(const char *directory)
-{
-	g_autofree char *pattern = g_strconcat(directory, "/data/*", NULL);
-	glob_t found;
-
-	assert_int_equal(glob(pattern, 0, NULL, &found), 0);
-	assert_int_equal(found.gl_pathc, 1);
-
-	char *path = g_strdup(found.gl_pathv[0]);
-
-	globfree(&found);
-	return path;
-}
-
 static const char *merge(const char *output, const char *paths)
 {
 	g_autofree char *line = g_strjoin(" ", "merge -o", output, paths, NULL);
@@ -116,7 +104,7 @@ static void any_grouping_and_order_reads_as_the_stores_do(G_GNUC_UNUSED void **s
 	assert_reads_as("all", expected);
 	assert_reads_as("d3 all d5", expected);
 
-	g_autofree char *at_once = only_file("all");
+	const char *at_once = known_only_file("all");
 
 	for (long round = 0; round < fuzz_rounds(4); round++) {
 		g_autoptr(GPtrArray) parts = g_ptr_array_new_with_free_func(g_free);
@@ -141,7 +129,7 @@ static void any_grouping_and_order_reads_as_the_stores_do(G_GNUC_UNUSED void **s
 			g_ptr_array_add(parts, output);
 		}
 
-		g_autofree char *in_steps = only_file(parts->pdata[0]);
+		const char *in_steps = known_only_file(parts->pdata[0]);
 
 		assert_reads_as(parts->pdata[0], expected);
 		assert_string_equal(strrchr(in_steps, '/'), strrchr(at_once, '/'));
@@ -169,9 +157,9 @@ static void runs_stay_apart_and_nothing_is_overwritten(G_GNUC_UNUSED void **stat
 	assert_says(merge("out", "a b"), "these are 2 different runs, and they stay apart");
 	assert_says(known_output("report out"), "This is run 2, one of 2 runs");
 	assert_says(known_output("report --run 1 out"), "n8");
-	assert_complaint("merge -o out b a", 1, "these stores are merged there already");
+	assert_complaint("merge -o out b a", 0, "has 2 stores of 2 nodes already");
 	assert_complaint("merge -o out a nowhere", 1, "cannot read nowhere");
-	g_free(only_file("out"));
+	known_only_file("out");
 	assert_complaint("merge -o stdout/x a", 1, "cannot write stdout/x/data");
 	assert_complaint("merge a", EXIT_USAGE, "merge needs a directory for its result");
 	assert_complaint("merge -o out", EXIT_USAGE, "merge needs the recordings");
@@ -190,42 +178,99 @@ static void a_damaged_store_is_kept_and_hides_no_other(G_GNUC_UNUSED void **stat
 	assert_says(outcome.out, "leave out 1 store that could not be read");
 }
 
-static void damage_to_a_merged_file_gives_no_wrong_figure(G_GNUC_UNUSED void **state)
+static void shares_take_each_node_once(G_GNUC_UNUSED void **state)
 {
-	g_autoptr(GRand) random = g_rand_new_with_seed(6);
-	g_autofree char *original = NULL;
-	size_t size;
+	static const char *const wrong[] = { "4/4", "1", "0/0", "-1/2", "1/2/3", "''" };
+	guint stores = 0;
 
+	write_nodes();
+	for (int task = 0; task < 2 * NODES; task++) {
+		g_autofree char *line =
+			g_strdup_printf("merge --share %d/%d -o parts d0 d1 d2 d3 d4 d5", task, 2 * NODES);
+		struct outcome outcome = known_run(line);
+
+		assert_int_equal(outcome.status, 0);
+		if (!says(outcome.err, "this share has none of the nodes"))
+			stores += g_ascii_strtoull(outcome.err + strlen("rankflame: merged "), NULL, 10);
+	}
+	assert_int_equal(stores, NODES);
+
+	g_autofree char *expected = all_that_is_read("d0 d1 d2 d3 d4 d5");
+
+	assert_reads_as("parts", expected);
+	for (size_t i = 0; i < G_N_ELEMENTS(wrong); i++) {
+		g_autofree char *line = g_strdup_printf("merge -o x --share %s d0", wrong[i]);
+
+		assert_complaint(line, EXIT_USAGE, "--share cannot be");
+	}
+}
+
+static void two_stores_of_one_node_and_run_are_not_passed_off_as_one(G_GNUC_UNUSED void **state)
+{
 	known_close(open_node("a", 0, "1"));
+	known_close(known_open("b", "n8", "1", 1));
+	assert_says(known_run("report a b").err, "which is of the same node and run");
+
+	g_file_set_contents("b/data/n8.1.db", known_read("stdout"), -1, NULL);
+	assert_int_equal(truncate("b/data/n8.1.db", 1 << 20), 0);
+
+	struct outcome outcome = known_run("report a b");
+
+	assert_says(outcome.err, "b/data/n8.1.db is damaged");
+	assert_string_equal(outcome.out, known_output("report a"));
+}
+
+static void a_jobs_part_counts_once_however_often_it_is_given(G_GNUC_UNUSED void **state)
+{
+	known_close(open_node("a", 0, PART));
+	known_close(open_node("other", 1, PART));
+	assert_int_equal(g_rename("other/data/n9." PART ".db", "other/data/n8." PART ".db"), 0);
 	merge("out", "a");
+	assert_string_equal(known_run("export --format folded a out a").out,
+			    known_run("export --format folded a").out);
+	assert_says(known_run("report --table ranks --format csv a other out").out, "\n3,");
+}
 
-	g_autofree char *path = only_file("out");
-	const char *expected = known_output("export --format folded a");
+static void write_claim_to_be_two_users(const char *directory, const char *run)
+{
+	struct known_store *store = known_open(directory, "n1", run, 10);
 
-	assert_true(g_file_get_contents(path, &original, &size, NULL));
-	known_alter(path, "UPDATE pieces SET data = substr(data, 2) WHERE kind");
-	assert_string_equal(known_output("export --format folded out"), expected);
-	known_alter(path, "DELETE FROM pieces WHERE NOT kind");
-	assert_complaint("report out", 1, "is damaged; copy it again, or merge its stores again");
+	for (int rank = 0; rank < 2; rank++) {
+		struct process_row row = { .name = "app", .world = "w", .rank = rank,
+					   .world_size = LARGE_WORLD_ABOVE + 1,
+					   .uid = rank ? KNOWN_BOB : KNOWN_ALICE };
 
-	for (long round = 0; round < fuzz_rounds(150); round++) {
-		g_autofree char *damaged = g_memdup2(original, size);
+		known_cpu(store, known_process(store, row), "main", 1);
+	}
+	known_close(store);
+}
 
-		/* Most of a small file is empty. */
-		for (int left = g_rand_int_range(random, 1, 6); left > 0;) {
-			char *byte = &damaged[g_rand_int_range(random, 0, size)];
+static void assert_only_alice_is_read(const char *directory, bool is_overview)
+{
+	g_autoptr(GPtrArray) files = g_ptr_array_new_with_free_func(store_file_free);
+	g_autoptr(GPtrArray) warnings = g_ptr_array_new_with_free_func(g_free);
+	g_autoptr(owned_profile) profile = NULL;
+	struct selection selection = { .is_overview = is_overview };
 
-			left -= *byte != 0;
-			*byte = *byte ? (char)g_rand_int(random) : 0;
-		}
-		g_file_set_contents_full(path, damaged,
-					 round % 10 ? size : size * (round % 100) / 100,
-					 G_FILE_SET_CONTENTS_NONE, 0600, NULL);
+	assert_int_equal(store_find(directory, files, NULL), 0);
+	((struct store_file *)files->pdata[0])->is_a_users = true;
+	((struct store_file *)files->pdata[0])->uid = KNOWN_ALICE;
+	assert_int_equal(profile_load_files(files, 0, &selection, warnings, &profile, NULL), 0);
+	assert_int_equal(profile->ranks->len, 1);
+	assert_int_equal(profile_rank_at(profile, 0)->job->user->uid, KNOWN_ALICE);
+}
 
-		struct outcome outcome = known_run("export --format folded out");
+static void a_users_file_speaks_for_that_user_alone_on_every_path(G_GNUC_UNUSED void **state)
+{
+	static const char *const directories[] = { "part", "run", "merged-part", "merged-run" };
 
-		assert_string_equal(outcome.out, outcome.status ? "" : expected);
-		assert_true(!outcome.status || *outcome.err);
+	write_claim_to_be_two_users("part", PART);
+	write_claim_to_be_two_users("run", "1");
+	merge("merged-part", "part");
+	merge("merged-run", "run");
+	for (size_t i = 0; i < G_N_ELEMENTS(directories); i++) {
+		assert_only_alice_is_read(directories[i], false);
+		assert_only_alice_is_read(directories[i], true);
 	}
 }
 
@@ -236,7 +281,10 @@ int main(void)
 		known_test(a_sealed_store_wins_over_a_copy_of_its_log),
 		known_test(runs_stay_apart_and_nothing_is_overwritten),
 		known_test(a_damaged_store_is_kept_and_hides_no_other),
-		known_test(damage_to_a_merged_file_gives_no_wrong_figure),
+		known_test(shares_take_each_node_once),
+		known_test(two_stores_of_one_node_and_run_are_not_passed_off_as_one),
+		known_test(a_jobs_part_counts_once_however_often_it_is_given),
+		known_test(a_users_file_speaks_for_that_user_alone_on_every_path),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);

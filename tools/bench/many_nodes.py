@@ -13,6 +13,7 @@ from runs import Bench, BenchError
 NODES = 1000
 RANKS_PER_NODE = 100
 CORES = 2
+VERDICT = "Rank 442 (n0004)"
 # Ten times the ranks may cost this much more than ten times as much, for noise and sorting.
 LINEAR_SLACK = 1.25
 
@@ -20,6 +21,7 @@ LINEAR_SLACK = 1.25
 @dataclass(frozen=True)
 class Cost:
     seconds: float
+    cpu_s: float
     mib: float
     output: str
 
@@ -31,7 +33,8 @@ def cost_of(bench: Bench, *arguments: object) -> Cost:
     _, status, usage = os.wait4(process.pid, 0)
     seconds = time.monotonic() - began
     process.returncode = os.waitstatus_to_exitcode(status)
-    return Cost(seconds, usage.ru_maxrss * 1024 / MIB, bench.finish(process, "read"))
+    cpu_s = usage.ru_utime + usage.ru_stime
+    return Cost(seconds, cpu_s, usage.ru_maxrss * 1024 / MIB, bench.finish(process, "read"))
 
 
 def summary_of_generated(bench: Bench, model: Path, nodes: int) -> Cost:
@@ -39,8 +42,9 @@ def summary_of_generated(bench: Bench, model: Path, nodes: int) -> Cost:
     bench.output(bench.build / "bench/many_ranks", model, bench.profile, nodes)
     os.sync()
     cost = cost_of(bench, "report", bench.profile)
-    if f"{nodes * RANKS_PER_NODE:,} ranks on {nodes:,} nodes" not in " ".join(cost.output.split()):
-        raise BenchError(f"the run is not whole:\n{cost.output}")
+    said = " ".join(cost.output.split())
+    if f"{nodes * RANKS_PER_NODE:,} ranks on {nodes:,} nodes" not in said or VERDICT not in said:
+        raise BenchError(f"the run is not whole, or its slow rank was missed:\n{cost.output}")
     return cost
 
 
@@ -57,6 +61,7 @@ def many_nodes(bench: Bench) -> Iterator[Figure]:
     tenth = summary_of_generated(bench, model, NODES // 10)
     whole = summary_of_generated(bench, model, NODES)
     yield Figure("100,000 ranks: summary", "s", whole.seconds, at_most=10)
+    yield Figure("100,000 ranks: its CPU time", "s", whole.cpu_s)
     yield Figure("100,000 ranks: its memory", "MiB", whole.mib, at_most=1024)
     most = 10 * LINEAR_SLACK
     yield Figure("100,000 / 10,000 ranks: time", "×", whole.seconds / tenth.seconds, at_most=most)

@@ -4,6 +4,7 @@
  * RECORDING is the store of a real MPI job. Each rank gets the threads, resident sizes and memory
  * records of its rank 1, and draws its samples from those of all its ranks. A few nodes are written
  * as the collector would, and the others are copies with their own host and rank numbers.
+ * Rank 442 is slow: each of its samples counts twice.
  */
 #include <stdio.h>
 #include <stdlib.h>
@@ -20,6 +21,8 @@
 #define RATE_HZ 199
 #define SECONDS 10
 #define DISTINCT_NODES 4
+#define SLOW_NODE DISTINCT_NODES
+#define SLOW_LOCAL_RANK 42
 #define MODEL_RANK 1
 #define RUN "20260101T000000000Z-0001"
 
@@ -138,9 +141,10 @@ static uint32_t put_rank(struct store_writer *store, const struct model *model, 
 }
 
 static void put_second(struct store_writer *store, const struct model *model,
-		       const uint32_t *threads, int64_t time_ns)
+		       const uint32_t *threads, int node, int64_t time_ns)
 {
 	for (int i = 0; i < RATE_HZ * RANKS_PER_NODE; i++) {
+		int count = node == SLOW_NODE && i % RANKS_PER_NODE == SLOW_LOCAL_RANK ? 2 : 1;
 		struct record record = {
 			.time_ns = time_ns + i * NS_PER_S / RATE_HZ / RANKS_PER_NODE +
 				   g_random_int_range(0, 20 * NS_PER_US),
@@ -148,8 +152,8 @@ static void put_second(struct store_writer *store, const struct model *model,
 			.stack = g_array_index(model->samples, uint32_t,
 					       g_random_int_range(0, (int)model->samples->len)),
 			.metric = METRIC_CPU,
-			.count = 1,
-			.weight = NS_PER_S / RATE_HZ
+			.count = count,
+			.weight = count * NS_PER_S / RATE_HZ
 		};
 
 		store_put_record(store, i % RANKS_PER_NODE + 1, &record);
@@ -188,7 +192,7 @@ static void write_node(const struct model *model, const char *directory, int nod
 	for (int i = 0; i < RANKS_PER_NODE; i++)
 		threads[i] = put_rank(store, model, i + 1, nodes);
 	for (int second = 0; second < SECONDS; second++)
-		put_second(store, model, threads, model->process->start_ns + second * NS_PER_S);
+		put_second(store, model, threads, node, model->process->start_ns + second * NS_PER_S);
 	store_put_run(store, &run);
 	check(store_writer_close(store, &log, &err) ?: store_seal(log, &err));
 }
@@ -202,7 +206,7 @@ static void place_overview(struct store_contents *overview, const char *host, in
 
 static void place_node(const char *directory, int node, bool is_large, GHashTable *texts)
 {
-	g_autofree char *original = path_of(directory, node % DISTINCT_NODES);
+	g_autofree char *original = path_of(directory, node == SLOW_NODE ? node : node % DISTINCT_NODES);
 	g_autofree char *path = path_of(directory, node);
 	g_autofree char *host = host_of(node);
 	g_autofree char *sql =
@@ -236,7 +240,7 @@ int main(int argc, char **argv)
 	g_random_set_seed(1);
 	read_model(argv[1], texts, &model);
 	for (int node = 0; node < (int)nodes; node++) {
-		if (node < DISTINCT_NODES)
+		if (node <= SLOW_NODE)
 			write_node(&model, argv[2], node, (int)nodes);
 		place_node(argv[2], node, nodes * RANKS_PER_NODE > LARGE_WORLD_ABOVE, texts);
 	}

@@ -114,7 +114,21 @@ static bool read_node(struct loader *loader, const GPtrArray *files, struct prof
 	if (!code || code == -ESRCH)
 		return true;
 	g_ptr_array_add(loader->warnings, g_strdup(err.text));
-	profile->unread_stores++;
+	return false;
+}
+
+/* Two jobs' parts may have one name, but two windows may not. taken is sorted by name. */
+static bool is_taken(const GPtrArray *taken, const struct store_file *file)
+{
+	for (guint i = taken->len; i > 0; i--) {
+		const struct store_file *other = taken->pdata[i - 1];
+
+		if (strcmp(file->run, other->run) != 0)
+			break;
+		if (!g_str_has_suffix(file->run, RUN_PART) ||
+		    (file->uid == other->uid && store_files_match(file, other)))
+			return true;
+	}
 	return false;
 }
 
@@ -129,8 +143,7 @@ static GPtrArray *take_stores(const struct loader *loader, guint *index)
 	       !strcmp(file_at(loader, *index + 1)->host, last->host)) {
 		const struct store_file *file = file_at(loader, ++*index);
 
-		/* Two jobs' parts may have one name, but two windows may not. */
-		if (strcmp(file->run, last->run) != 0 || g_str_has_suffix(file->run, RUN_PART))
+		if (!is_taken(files, file))
 			g_ptr_array_add(files, (void *)file);
 		last = file;
 	}
@@ -156,10 +169,21 @@ static GPtrArray *list_hosts(const struct loader *loader, const char *run, struc
 	return whole;
 }
 
+/* A store that was named twice, or copied, must not count twice. A log is an earlier copy. */
+static void pass_over(const struct loader *loader, const struct store_file *file,
+		      const struct store_file *read)
+{
+	if (!file->is_log && !store_files_match(file, read))
+		g_ptr_array_add(loader->warnings,
+				g_strdup_printf("%s is left out: it differs from %s, which is of the "
+						"same node and run; name it alone to read it",
+						file->path, read->path));
+}
+
 static struct profile *read_nodes(struct loader *loader, const char *run, struct selector *selector)
 {
 	struct profile *profile = profile_new();
-	const char *last_host = NULL;
+	const struct store_file *last_read = NULL;
 
 	profile->run = profile_text(profile, run);
 	profile->is_history = !strcmp(run, HISTORY_RUN);
@@ -169,18 +193,24 @@ static struct profile *read_nodes(struct loader *loader, const char *run, struct
 	profile->is_overview = loader->selection->is_overview;
 	profile->may_skip_memory = profile->is_overview && !loader->selection->ranks;
 	loader->ahead = read_ahead_new(list_hosts(loader, run, profile), profile);
+	profile->unread_stores = profile->stored_hosts->len;
 	for (guint i = 0; i < loader->files->len; i++) {
 		const struct store_file *file = file_at(loader, i);
 
-		/* A store that was named twice, or copied, must not count twice. */
-		if (!is_in_run(loader, i, run) || !g_strcmp0(file->host, last_host))
+		if (!is_in_run(loader, i, run))
 			continue;
+		if (last_read && !strcmp(file->host, last_read->host)) {
+			pass_over(loader, file, last_read);
+			continue;
+		}
 		progress_report("reading the profile", i, loader->files->len);
 
 		g_autoptr(GPtrArray) files = take_stores(loader, &i);
 
-		if (read_node(loader, files, profile, selector))
-			last_host = file->host;
+		if (read_node(loader, files, profile, selector)) {
+			last_read = file;
+			profile->unread_stores--;
+		}
 	}
 	g_clear_pointer(&loader->ahead, read_ahead_free);
 	return profile;
@@ -302,15 +332,21 @@ int profile_load(const char *const *paths, const struct selection *selection, GP
 {
 	g_autoptr(GPtrArray) files = g_ptr_array_new_with_free_func(store_file_free);
 	g_autoptr(GPtrArray) runs = g_ptr_array_new();
+	guint earlier_warnings = warnings->len;
 	int result = 0;
 
 	for (guint i = 0; paths[i] && !result; i++) {
 		guint before = files->len;
 
-		result = store_find(paths[i], files, err);
+		result = store_find_readable(paths[i], files, warnings, err);
 		g_ptr_array_add(runs, (void *)latest_run(files, before));
 	}
+
+	guint unread_merges = warnings->len - earlier_warnings;
+
 	result = result ?: profile_load_files(files, 0, selection, warnings, profile, err);
+	if (!result)
+		(*profile)->unread_merges = unread_merges;
 	if (!result && !selection->run && runs->len > 1)
 		warn_of_other_runs(paths, runs, (*profile)->run, warnings);
 	return result;

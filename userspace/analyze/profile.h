@@ -242,7 +242,7 @@ struct profile {
 	uint64_t resolution_ns;	    /* the coarsest to which a node's times were summed up */
 	bool is_history;	    /* the daemon's */
 	guint other_runs;	    /* in the same directories */
-	guint unread_stores;
+	guint unread_stores, unread_merges;
 	bool is_attached;
 	bool is_partial;			  /* a selection left some of its processes out */
 	bool has_several_worlds;		  /* before selection */

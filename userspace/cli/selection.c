@@ -26,10 +26,9 @@ static const char shared_help[] =
 	"  --until TIME       only until then\n"
 	"\n"
 	"DIR is a directory that record or merge wrote, or one file in it. Several are read\n"
-	"together, as when each node recorded to a disk of its own. Without a DIR, --job, --user,\n"
-	"--since and --until read the daemon's history: the spool and this node's daemon, as "
-	"named\n"
-	"in /etc/rankflame.conf or in the file that --config names.\n";
+	"together, if they hold parts of one run. Without a DIR, --job, --user, --since and\n"
+	"--until read the daemon's history: the spool and this node's daemon, as named in\n"
+	"/etc/rankflame.conf or in the file that --config names.\n";
 
 static bool read_time(const char *option, const char *text, GDateTime *now, int64_t after_ns,
 		      int64_t *time_ns)

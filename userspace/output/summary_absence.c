@@ -12,6 +12,8 @@
 
 #define MAX_RANGES 8
 
+#define WHY_NO_STORE \
+	"A node has no store if it failed to record or does not share the directory, or if a copy or a merge left it out"
 #define RECORD_INSIDE                                                                         \
 	"put 'rankflame record' inside the launcher, with a directory that all nodes share: " \
 	"%s rankflame record -o DIR -- ./app"
@@ -26,9 +28,7 @@ char *summary_absent_nodes(const struct profile *profile)
 
 	g_autofree char *hosts = host_list_format(absent.hosts, MAX_RANGES);
 
-	return g_strdup_printf("%s of the run's %s nodes %s missing%s %s. A node has no store here "
-			       "if it failed to "
-			       "record, or wrote to a disk of its own: then name its directory too",
+	return g_strdup_printf("%s of the run's %s nodes %s missing%s %s. " WHY_NO_STORE,
 			       format_count(absent.count).text, format_count(absent.listed).text,
 			       absent.count == 1 ? "is" : "are",
 			       absent.count == absent.hosts->len ? ":" : ", among", hosts);
@@ -47,8 +47,7 @@ static char *advice_for(const struct profile *profile, const struct job *job, co
 		return g_strdup_printf(": around a launcher, record sees only what starts below it "
 				       "on its own node. To include %s, " RECORD_INSIDE,
 				       them, job->launcher);
-	return g_strdup_printf(": no store here has %s. A node may have failed to record, or have "
-			       "written to a disk of its own: then name its directory too.",
+	return g_strdup_printf(": no store here has %s. " WHY_NO_STORE ".",
 			       them);
 }
 
@@ -104,7 +103,7 @@ void summary_add_absent_ranks(GPtrArray *caveats, const struct profile *profile)
 		char *text =
 			i && in_same_world(profile_rank_at(profile, i - 1), rank)
 				? NULL
-				: describe_world(profile, rank, nodes || profile->unread_stores);
+				: describe_world(profile, rank, nodes || profile->unread_stores || profile->unread_merges);
 
 		if (text)
 			g_ptr_array_add(caveats, text);

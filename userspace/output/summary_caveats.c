@@ -208,6 +208,9 @@ static void add_stores(GPtrArray *caveats, const struct profile *profile)
 		add(caveats, "The figures leave out %s not be read.",
 		    format_counted(profile->unread_stores, "store that could", "stores that could")
 			    .text);
+	if (profile->unread_merges)
+		add(caveats, "The figures may lack the nodes in %s not be read.",
+		    format_counted(profile->unread_merges, "merged file that could", "merged files that could").text);
 	if (others)
 		add(caveats, "This is %s.", others);
 }

@@ -1,11 +1,18 @@
 #include "store/contents.h"
 
+#include <errno.h>
+#include <string.h>
+#include <sys/stat.h>
+
 #include "base/progress.h"
 #include "store/compression.h"
 #include "store/database.h"
 #include "store/merged.h"
 #include "store/overview.h"
 #include "store/table_reader.h"
+
+/* A column takes a byte at least in SQLite, and 8 here. A forged digest could claim any number. */
+#define MAX_GROWTH 16
 
 static void release_block(void *block)
 {
@@ -69,16 +76,26 @@ struct digestion {
 	struct store_contents *contents;
 	GHashTable *texts;
 	bool has_texts[TABLE_COUNT];
+	int64_t room; /* bytes */
 };
+
+static int64_t room_for(int64_t store_size)
+{
+	return CLAMP(store_size, 0, INT64_MAX / MAX_GROWTH) * MAX_GROWTH;
+}
 
 static int add_row(void *context, enum table_id table, const void *row)
 {
-	const struct digestion *digestion = context;
+	struct digestion *digestion = context;
 	GArray *rows = digestion->contents->tables[table];
+	guint row_size = g_array_get_element_size(rows);
 
+	if ((digestion->room -= row_size) < 0)
+		return -EBADMSG;
 	if (table == TABLE_BLOCKS) {
 		const struct block_row *block = row;
 
+		digestion->room -= (int64_t)block->data.size;
 		add_block(rows, block->process, block->data.data, block->data.size);
 		return 0;
 	}
@@ -86,12 +103,16 @@ static int add_row(void *context, enum table_id table, const void *row)
 	if (!digestion->has_texts[table])
 		return 0;
 
-	void *kept = rows->data + (size_t)(rows->len - 1) * g_array_get_element_size(rows);
+	void *kept = rows->data + (size_t)(rows->len - 1) * row_size;
 
-	for_each_column (column, table)
-		if (column->type == COLUMN_TEXT)
-			*schema_text(column, kept) =
-				texts_keep(digestion->texts, *schema_text(column, kept));
+	for_each_column (column, table) {
+		const char **text = schema_text(column, kept);
+
+		if (column->type != COLUMN_TEXT || !*text)
+			continue;
+		digestion->room -= (int64_t)strlen(*text);
+		*text = texts_keep(digestion->texts, *text);
+	}
 	return 0;
 }
 
@@ -100,9 +121,10 @@ static bool read_own_overview(const char *path, struct digestion *digestion)
 {
 	g_autoptr(sqlite3) db = NULL;
 	g_autoptr(sqlite3_stmt) query = NULL;
+	struct stat status;
 	size_t size = 0;
 
-	if (database_open_untrusted(path, STORE_APPLICATION_ID, &db) ||
+	if (stat(path, &status) || database_open_untrusted(path, STORE_APPLICATION_ID, &db) ||
 	    store_check_version(store_version(db), path, NULL) ||
 	    sqlite3_prepare_v2(db, "SELECT data FROM overview", -1, &query, NULL) ||
 	    sqlite3_step(query) != SQLITE_ROW)
@@ -113,13 +135,14 @@ static bool read_own_overview(const char *path, struct digestion *digestion)
 		frame ? decompress(frame, sqlite3_column_bytes(query, 0), OVERVIEW_MAX_SIZE, &size)
 		      : NULL;
 
+	digestion->room = room_for(status.st_size);
 	return batch && !row_batch_decode(batch, size, add_row, digestion);
 }
 
 static bool read_digest(const struct store_file *file, enum piece_kind kind, GHashTable *texts,
 			struct store_contents *contents)
 {
-	struct digestion digestion = { .contents = contents, .texts = texts };
+	struct digestion digestion = { .contents = contents, .texts = texts, .room = room_for(file->size) };
 
 	for (enum table_id table = 0; table < TABLE_COUNT; table++) {
 		contents->tables[table] =

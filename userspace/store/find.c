@@ -1,9 +1,12 @@
 /* find.c - list the stores of a recording. */
 #include <dirent.h>
 #include <errno.h>
+#include <fcntl.h>
 #include <string.h>
 #include <sys/stat.h>
+#include <zlib.h>
 
+#include "base/cleanup.h"
 #include "store/database.h"
 #include "store/merged.h"
 #include "store/paths.h"
@@ -28,6 +31,26 @@ void store_file_free(void *file)
 const char *store_run_of(const struct store_file *file)
 {
 	return store_is_history(file->run) ? HISTORY_RUN : file->run;
+}
+
+static uint32_t checksum_of(const struct store_file *file)
+{
+	if (file->merged_path)
+		return file->checksum;
+
+	cleanup(close_fd) int fd = open(file->path, O_RDONLY | O_NONBLOCK | O_NOCTTY | O_CLOEXEC);
+	Bytef buffer[1 << 16];
+	uint32_t checksum = 0;
+	ssize_t size;
+
+	for (off_t at = 0; fd >= 0 && at < file->size && (size = pread(fd, buffer, sizeof(buffer), at)) > 0; at += size)
+		checksum = crc32_z(checksum, buffer, size);
+	return checksum;
+}
+
+bool store_files_match(const struct store_file *a, const struct store_file *b)
+{
+	return !a->content && !b->content && a->size == b->size && checksum_of(a) == checksum_of(b);
 }
 
 static void add_file(GPtrArray *files, const char *path, const char *host, const char *run)
@@ -104,10 +127,11 @@ static int fail_to_read(struct error *err, int code, const char *path)
 				    : "name a directory that rankflame record wrote");
 }
 
-static int add_directory(GPtrArray *files, const char *directory, struct error *err)
+static int add_directory(GPtrArray *files, const char *directory, GPtrArray *warnings, struct error *err)
 {
 	g_autoptr(DIR) entries = opendir(directory);
 	size_t before = files->len;
+	int last_failure = 0;
 
 	if (!entries)
 		return fail_to_read(err, -errno, directory);
@@ -116,10 +140,18 @@ static int add_directory(GPtrArray *files, const char *directory, struct error *
 		int code =
 			g_str_has_suffix(path, MERGED_SUFFIX) ? merged_list(path, files, err) : 0;
 
-		if (code)
+		if (code && !warnings)
 			return code;
+		if (code)
+			g_ptr_array_add(warnings, g_strdup(err->text));
+		last_failure = code ?: last_failure;
 		if (!is_superseded(path))
 			add_if_named_as_store(files, path);
+	}
+	/* err has the same text. */
+	if (files->len == before && last_failure) {
+		g_ptr_array_remove_index(warnings, warnings->len - 1);
+		return last_failure;
 	}
 	if (files->len == before)
 		return fail(err, -ENOENT,
@@ -131,13 +163,18 @@ static int add_directory(GPtrArray *files, const char *directory, struct error *
 
 int store_find(const char *path, GPtrArray *files, struct error *err)
 {
+	return store_find_readable(path, files, NULL, err);
+}
+
+int store_find_readable(const char *path, GPtrArray *files, GPtrArray *warnings, struct error *err)
+{
 	g_autofree char *data = g_build_filename(path, STORE_DIRECTORY, NULL);
 	struct stat file;
 
 	if (stat(path, &file))
 		return fail_to_read(err, -errno, path);
 	if (S_ISDIR(file.st_mode))
-		return add_directory(files, g_file_test(data, G_FILE_TEST_IS_DIR) ? data : path,
+		return add_directory(files, g_file_test(data, G_FILE_TEST_IS_DIR) ? data : path, warnings,
 				     err);
 	if (add_if_named_as_store(files, path))
 		return 0;

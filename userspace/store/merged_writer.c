@@ -2,7 +2,9 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <inttypes.h>
+#include <stdio.h>
 #include <string.h>
+#include <sys/stat.h>
 #include <zlib.h>
 
 #include "base/cleanup.h"
@@ -21,10 +23,11 @@ static const char schema[] =
 	"PRAGMA page_size = 16384; PRAGMA journal_mode = OFF; PRAGMA synchronous = OFF;"
 	"PRAGMA temp_store = MEMORY; BEGIN;"
 	"CREATE TABLE stores (id INTEGER PRIMARY KEY, run TEXT, host TEXT, is_log INTEGER,"
-	" size INTEGER, checksum INTEGER, digest_pieces INTEGER,"
+	" size INTEGER, checksum INTEGER, digest_pieces INTEGER, digest_columns INTEGER,"
 	" UNIQUE (run, host, is_log, size, checksum));"
-	"CREATE TABLE pieces (store INTEGER, kind INTEGER, position INTEGER, data BLOB,"
-	" PRIMARY KEY (store, kind, position))";
+	"CREATE TABLE pieces (store INTEGER, kind INTEGER, position INTEGER, checksum INTEGER,"
+	" data BLOB, PRIMARY KEY (store, kind, position));"
+	"CREATE TABLE list (checksum INTEGER)";
 
 struct merger {
 	sqlite3 *db;
@@ -32,6 +35,7 @@ struct merger {
 	GPtrArray *warnings;
 	int result; /* SQLite's first failure to write */
 	/* Of the store that is being added. */
+	struct store_file file;
 	int64_t id, piece_counts[PIECE_KIND_COUNT];
 };
 
@@ -53,13 +57,15 @@ static void execute(struct merger *merger, const char *format, ...)
 static void put_frame(struct merger *merger, enum piece_kind kind, const void *frame, size_t size)
 {
 	sqlite3_stmt *insert = merger->insert_piece;
+	int64_t position = merger->piece_counts[kind]++;
 
 	if (merger->result)
 		return;
 	sqlite3_bind_int64(insert, 1, merger->id);
 	sqlite3_bind_int(insert, 2, kind);
-	sqlite3_bind_int64(insert, 3, merger->piece_counts[kind]++);
-	sqlite3_bind_blob64(insert, 4, frame, size, SQLITE_STATIC);
+	sqlite3_bind_int64(insert, 3, position);
+	sqlite3_bind_int64(insert, 4, merged_sum_piece(&merger->file, kind, position, frame, size));
+	sqlite3_bind_blob64(insert, 5, frame, size, SQLITE_STATIC);
 	sqlite3_step(insert);
 	merger->result = sqlite3_reset(insert);
 }
@@ -73,21 +79,35 @@ static void put_piece(struct merger *merger, enum piece_kind kind, const void *d
 }
 
 /* Sets the size and the checksum to those of what it read: a log may be growing. */
-static int put_bytes(struct merger *merger, struct store_file *file, struct error *err)
+static int put_bytes(struct merger *merger, struct error *err)
 {
-	cleanup(close_fd) int fd = open(file->path, O_RDONLY | O_NONBLOCK | O_NOCTTY | O_CLOEXEC);
+	struct store_file *file = &merger->file;
+	g_autofree char *sealed = store_sealed_path(file->path);
 	g_autofree void *piece = g_malloc(MERGED_PIECE_SIZE);
-	ssize_t size = -1;
+	/* A log may have been sealed since it was found. */
+	const char *path = file->is_log && access(file->path, F_OK) ? sealed : file->path;
+	size_t size = MERGED_PIECE_SIZE;
+
+	if (!g_file_test(path, G_FILE_TEST_IS_REGULAR))
+		return fail(err, -EINVAL, "%s is no regular file; remove it, or leave it out",
+			    file->path);
+
+	FILE *in = fopen(path, "re");
 
 	file->size = file->checksum = 0;
-	while (fd >= 0 && (size = pread(fd, piece, MERGED_PIECE_SIZE, file->size)) > 0) {
-		file->size += size;
+	while (in && size == MERGED_PIECE_SIZE && (size = fread(piece, 1, size, in))) {
+		file->size += (int64_t)size;
 		file->checksum = crc32_z(file->checksum, piece, size);
 		put_piece(merger, PIECE_OF_STORE, piece, size);
 	}
-	if (size < 0)
-		return fail(err, -errno, "cannot read %s: %s; get access to it, or leave it out",
-			    file->path, strerror(errno));
+
+	int code = !in || ferror(in) ? -errno : 0;
+
+	if (in)
+		fclose(in);
+	if (code)
+		return fail(err, code, "cannot read %s: %s; get access to it, or leave it out",
+			    file->path, strerror(-code));
 	return 0;
 }
 
@@ -102,13 +122,13 @@ static void put_batch(struct merger *merger, struct row_batch *batch)
 	row_batch_free(batch);
 }
 
-static void put_digest(struct merger *merger, const struct store_file *file)
+static void put_digest(struct merger *merger)
 {
 	g_autoptr(GHashTable) texts = texts_new();
 	cleanup(store_contents_release) struct store_contents contents = { 0 };
 	struct error err;
 
-	if (store_contents_read(file, texts, &contents, &err)) {
+	if (store_contents_read(&merger->file, texts, &contents, &err)) {
 		g_ptr_array_add(merger->warnings, g_strdup(err.text));
 		return;
 	}
@@ -136,46 +156,65 @@ static void put_digest(struct merger *merger, const struct store_file *file)
 		put_frame(merger, PIECE_OF_OVERVIEW, overview->data, overview->len);
 }
 
-static bool copy_pieces(struct merger *merger, const struct store_file *file, enum piece_kind kind)
+static bool copy_pieces(struct merger *merger, enum piece_kind kind)
 {
-	g_autoptr(sqlite3) db = NULL;
-	g_autoptr(sqlite3_stmt) pieces = NULL;
-	int code;
+	cleanup(pieces_release) struct pieces pieces = pieces_of(&merger->file, kind);
+	size_t size;
 
-	if (merged_select_pieces(file, kind, &db, &pieces))
-		return false;
-	while ((code = sqlite3_step(pieces)) == SQLITE_ROW) {
-		const void *frame = sqlite3_column_blob(pieces, 1);
-
-		put_frame(merger, kind, frame, sqlite3_column_bytes(pieces, 1));
-	}
-	return code == SQLITE_DONE;
+	for (const void *frame; (frame = pieces_next(&pieces, &size));)
+		put_frame(merger, kind, frame, size);
+	return !pieces.is_damaged;
 }
 
-static int add_store(struct merger *merger, struct store_file file, struct error *err)
+static int put_pieces(struct merger *merger, struct error *err)
 {
+	struct store_file *file = &merger->file;
+
+	if (file->merged_path) {
+		for (enum piece_kind kind = 0; kind < PIECE_KIND_COUNT; kind++)
+			if (!copy_pieces(merger, kind))
+				return merged_fail_damaged(err, file->merged_path);
+		return 0;
+	}
+
+	int code = put_bytes(merger, err);
+
+	/* A log may have grown since, and its digest would then be of other bytes. */
+	if (!code && !file->is_log)
+		put_digest(merger);
+	file->digest_pieces = merger->piece_counts[PIECE_OF_DIGEST];
+	file->digest_columns = (int64_t)schema_total_columns();
+	return code;
+}
+
+static int add_store(struct merger *merger, const struct store_file *given, struct error *err)
+{
+	const struct store_file *file = &merger->file;
+
+	merger->file = *given;
 	merger->id++;
 	memset(merger->piece_counts, 0, sizeof(merger->piece_counts));
-	if (file.merged_path) {
-		for (enum piece_kind kind = 0; kind < PIECE_KIND_COUNT; kind++)
-			if (!copy_pieces(merger, &file, kind))
-				return merged_fail_damaged(err, file.merged_path);
-	} else {
-		int code = put_bytes(merger, &file, err);
 
-		if (code)
-			return code;
-		/* A log may have grown since, and its digest would then be of other bytes. */
-		if (!file.is_log)
-			put_digest(merger, &file);
-		file.digest_pieces = merger->piece_counts[PIECE_OF_DIGEST];
-	}
-	execute(merger, "INSERT OR IGNORE INTO stores VALUES (%lld, %Q, %Q, %d, %lld, %lld, %lld)",
-		(long long)merger->id, file.run, file.host, file.is_log, (long long)file.size,
-		(long long)file.checksum, (long long)file.digest_pieces);
+	int code = put_pieces(merger, err);
+
+	if (code)
+		return code;
+	execute(merger,
+		"INSERT OR IGNORE INTO stores VALUES (%lld, %Q, %Q, %d, %lld, %lld, %lld, %lld)",
+		(long long)merger->id, file->run, file->host, file->is_log, (long long)file->size,
+		(long long)file->checksum, (long long)file->digest_pieces,
+		(long long)file->digest_columns);
 	if (!sqlite3_changes(merger->db))
 		execute(merger, "DELETE FROM pieces WHERE store = %lld", (long long)merger->id);
 	return 0;
+}
+
+static void commit(struct merger *merger)
+{
+	int64_t checksum = 0;
+
+	merger->result = merger->result ?: merged_sum_list(merger->db, &checksum);
+	execute(merger, "INSERT INTO list VALUES (%lld); COMMIT", (long long)checksum);
 }
 
 /* Merges of different stores never get the same name, so many can write to one directory. */
@@ -208,9 +247,7 @@ static void sum_up(sqlite3 *db, const char *data, struct merge_result *result)
 
 static int fail_to_write(struct error *err, int code, const char *path)
 {
-	return fail(err, code, "cannot write %s: %s; %s", path, strerror(-code),
-		    code == -EEXIST ? "these stores are merged there already"
-				    : "name a directory with room that you can write with -o");
+	return fail(err, code, "cannot write %s: %s; name a directory with room that you can write with -o", path, strerror(-code));
 }
 
 static int fill(const char *path, const char *data, const GPtrArray *files, GPtrArray *warnings,
@@ -227,20 +264,34 @@ static int fill(const char *path, const char *data, const GPtrArray *files, GPtr
 	execute(&merger, "%s; PRAGMA application_id = %d; PRAGMA user_version = %d", schema,
 		MERGED_APPLICATION_ID, STORE_FORMAT_VERSION);
 	merger.result = merger.result
-				?: sqlite3_prepare_v2(db, "INSERT INTO pieces VALUES (?, ?, ?, ?)",
+				?: sqlite3_prepare_v2(db, "INSERT INTO pieces VALUES (?, ?, ?, ?, ?)",
 						      -1, &insert, NULL);
 	merger.insert_piece = insert;
 	for (guint i = 0; i < files->len && !code && !merger.result; i++) {
 		progress_report("merging", i, files->len);
-		code = add_store(&merger, *(const struct store_file *)files->pdata[i], err);
+		code = add_store(&merger, files->pdata[i], err);
 	}
 	if (code)
 		return code;
-	execute(&merger, "COMMIT");
+	commit(&merger);
 	if (merger.result)
 		return fail_to_write(err, database_write_error(db, merger.result), data);
 	sum_up(db, data, result);
 	return 0;
+}
+
+static int strictest_mode(const GPtrArray *files)
+{
+	mode_t mode = 0666;
+
+	for (guint i = 0; i < files->len; i++) {
+		const struct store_file *file = files->pdata[i];
+		struct stat status;
+
+		if (!stat(file->merged_path ?: file->path, &status))
+			mode &= status.st_mode | S_IRWXU;
+	}
+	return (int)mode;
 }
 
 int merged_write(const char *directory, const GPtrArray *files, GPtrArray *warnings,
@@ -250,7 +301,7 @@ int merged_write(const char *directory, const GPtrArray *files, GPtrArray *warni
 	g_autofree char *temporary = g_build_filename(data, "merging.part-XXXXXX", NULL);
 	cleanup(close_fd) int fd = g_mkdir_with_parents(data, 0777)
 					   ? -1
-					   : g_mkstemp_full(temporary, O_RDWR | O_CLOEXEC, 0666);
+					   : g_mkstemp_full(temporary, O_RDWR | O_CLOEXEC, strictest_mode(files));
 
 	if (fd < 0)
 		return fail_to_write(err, -errno, data);
@@ -262,5 +313,7 @@ int merged_write(const char *directory, const GPtrArray *files, GPtrArray *warni
 		fail_to_write(err, code, result->path);
 	if (code)
 		unlink(temporary);
-	return code;
+	/* A task that Slurm runs a second time has not failed. */
+	result->was_there = code == -EEXIST;
+	return result->was_there ? 0 : code;
 }

@@ -29,7 +29,7 @@ struct store_file {
 	int64_t size;
 	/* Of one that is in a merged file, which path only describes. */
 	char *merged_path;
-	int64_t entry, digest_pieces;
+	int64_t entry, digest_pieces, digest_columns;
 	uint32_t checksum;
 };
 
@@ -43,7 +43,12 @@ const char *store_run_of(const struct store_file *file);
  * file. A log is left out if its sealed form is there. Finding none is an error.
  */
 int store_find(const char *path, GPtrArray *files, struct error *err);
+/* Likewise, but a directory's merged file that cannot be read only adds a text to warnings. */
+int store_find_readable(const char *path, GPtrArray *files, GPtrArray *warnings, struct error *err);
 void store_file_free(void *file);
+
+/* Whether they have the same bytes, as far as sizes and checksums tell. */
+bool store_files_match(const struct store_file *a, const struct store_file *b);
 
 /* An unfinished log is sealed into a private copy. The caller calls sqlite3_close(). */
 int store_open(const char *path, sqlite3 **db, struct error *err);

@@ -215,6 +215,15 @@ size_t schema_column_count(const struct schema_table *table)
 	return count;
 }
 
+size_t schema_total_columns(void)
+{
+	size_t count = 0;
+
+	for (enum table_id table = 0; table < TABLE_COUNT; table++)
+		count += schema_column_count(&store_tables[table]);
+	return count;
+}
+
 size_t schema_row_size(const struct schema_table *table)
 {
 	G_STATIC_ASSERT(sizeof(const char *) == sizeof(int64_t));

@@ -71,6 +71,9 @@ extern const struct schema_table store_tables[TABLE_COUNT];
 
 size_t schema_column_count(const struct schema_table *table);
 
+/* Of all tables. It only grows from release to release. */
+size_t schema_total_columns(void);
+
 /* The size of its row struct. Not for blocks. */
 size_t schema_row_size(const struct schema_table *table);
 

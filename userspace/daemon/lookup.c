@@ -55,7 +55,7 @@ static void add_parts(struct lookup *lookup, const char *folder, uid_t owner)
 
 		file->is_a_users = owner != geteuid();
 		file->uid = owner;
-		if (g_str_has_suffix(file->run, RUN_PART) &&
+		if (store_is_history(file->run) && g_str_has_suffix(file->run, RUN_PART) &&
 		    store_run_time(file->run) < lookup->order.until_ns &&
 		    (stat(file->path, &status) ||
 		     status.st_mtime + CLOCK_SKEW_S >= lookup->order.since_ns / NS_PER_S))

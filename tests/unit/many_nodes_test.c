@@ -228,10 +228,12 @@ static uint32_t random_stack(struct known_store *store, GRand *random)
 {
 	static const char *const frames[] = { "solve@a.c:1", "solve@a.c:2", "dot|+add@a.c:3",
 					      "MPI_Wait", "/lib/libc.so.6!memcpy" };
-	g_autoptr(GString) text = g_string_new(g_rand_int_range(random, 0, 6) ? "main" : "cut=too_deep");
+	g_autoptr(GString) text =
+		g_string_new(g_rand_int_range(random, 0, 6) ? "main" : "cut=too_deep");
 
 	for (int depth = g_rand_int_range(random, 1, 4); depth > 0; depth--)
-		g_string_append_printf(text, "|%s", frames[g_rand_int_range(random, 0, G_N_ELEMENTS(frames))]);
+		g_string_append_printf(text, "|%s",
+				       frames[g_rand_int_range(random, 0, G_N_ELEMENTS(frames))]);
 	return known_stack(store, text->str);
 }
 
@@ -250,10 +252,14 @@ static void write_random_node(GRand *random)
 			bool is_memory = i % 10 == 0;
 
 			known_record(store, threads[i % 2], random_stack(store, random),
-				     is_memory ? METRIC_MEMORY : METRIC_CPU, count, count * NS_PER_MS);
+				     is_memory ? METRIC_MEMORY : METRIC_CPU, count,
+				     count * NS_PER_MS);
 		}
 		known_launch(store, process, known_gpu_stack(store, "main", "k", kernel), 1, 5000);
-		store_put_process_memory(store->writer, &(struct process_memory_row){ .process = process, .peak_rss_bytes = (rank + 1) << 28 });
+		store_put_process_memory(
+			store->writer,
+			&(struct process_memory_row){ .process = process,
+						      .peak_rss_bytes = (rank + 1) << 28 });
 	}
 	known_close(store);
 	known_alter(NODE1_STORE,
@@ -275,7 +281,8 @@ static char *summary_and_graphs(void)
 	const char *summary = write_results();
 
 	return g_strconcat(summary, known_read("out/flame.svg"), known_read("out/gpu.svg"),
-			   known_read("out/ranks/0003/memory.svg"), known_read("out/kernels.csv"), NULL);
+			   known_read("out/ranks/0003/memory.svg"), known_read("out/kernels.csv"),
+			   NULL);
 }
 
 static void an_overview_gives_what_the_tables_do(G_GNUC_UNUSED void **state)

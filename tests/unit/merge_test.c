@@ -185,13 +185,14 @@ static void shares_take_each_node_once(G_GNUC_UNUSED void **state)
 
 	write_nodes();
 	for (int task = 0; task < 2 * NODES; task++) {
-		g_autofree char *line =
-			g_strdup_printf("merge --share %d/%d -o parts d0 d1 d2 d3 d4 d5", task, 2 * NODES);
+		g_autofree char *line = g_strdup_printf(
+			"merge --share %d/%d -o parts d0 d1 d2 d3 d4 d5", task, 2 * NODES);
 		struct outcome outcome = known_run(line);
 
 		assert_int_equal(outcome.status, 0);
 		if (!says(outcome.err, "this share has none of the nodes"))
-			stores += g_ascii_strtoull(outcome.err + strlen("rankflame: merged "), NULL, 10);
+			stores += g_ascii_strtoull(outcome.err + strlen("rankflame: merged "), NULL,
+						   10);
 	}
 	assert_int_equal(stores, NODES);
 
@@ -236,7 +237,9 @@ static void write_claim_to_be_two_users(const char *directory, const char *run)
 	struct known_store *store = known_open(directory, "n1", run, 10);
 
 	for (int rank = 0; rank < 2; rank++) {
-		struct process_row row = { .name = "app", .world = "w", .rank = rank,
+		struct process_row row = { .name = "app",
+					   .world = "w",
+					   .rank = rank,
 					   .world_size = LARGE_WORLD_ABOVE + 1,
 					   .uid = rank ? KNOWN_BOB : KNOWN_ALICE };
 

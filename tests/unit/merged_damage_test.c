@@ -22,7 +22,8 @@ static void write_node(const char *directory, const char *host, int number)
 	known_record(store, rank, known_stack(store, "main|grow"), METRIC_MEMORY, 1, 4096);
 	store_put_resident_size(store->writer,
 				&(struct resident_size_row){ rank, KNOWN_START_NS, 8192, 0 });
-	store_put_process_memory(store->writer, &(struct process_memory_row){ .process = rank, .peak_rss_bytes = 8192 });
+	store_put_process_memory(store->writer, &(struct process_memory_row){
+							.process = rank, .peak_rss_bytes = 8192 });
 	store_put_loss(store->writer, &(struct loss_row){ rank, "sample_ring_full", 1 });
 	known_close(store);
 }
@@ -46,7 +47,8 @@ static void forge_list(const char *path, const char *sql)
 	assert_int_equal(database_open_immutable(path, &db), SQLITE_OK);
 	assert_int_equal(merged_sum_list(db, &checksum), SQLITE_OK);
 
-	g_autofree char *update = g_strdup_printf("UPDATE list SET checksum = %" G_GINT64_FORMAT, checksum);
+	g_autofree char *update =
+		g_strdup_printf("UPDATE list SET checksum = %" G_GINT64_FORMAT, checksum);
 
 	known_alter(path, update);
 }
@@ -58,7 +60,8 @@ static const struct store_file *first_entry(const char *path, GPtrArray *files)
 }
 
 /* The first piece of that kind, with a checksum to match. */
-static void forge_piece(const struct store_file *file, enum piece_kind kind, const void *content, size_t size)
+static void forge_piece(const struct store_file *file, enum piece_kind kind, const void *content,
+			size_t size)
 {
 	g_autoptr(GByteArray) frame = g_byte_array_new();
 	g_autoptr(GString) sql = g_string_new("UPDATE pieces SET data = x'");
@@ -209,7 +212,8 @@ static void forged_rows_crash_no_reader(G_GNUC_UNUSED void **state)
 
 		/* The top bit says whether a number goes on, and with it kept more rows decode. */
 		for (int left = g_rand_int_range(random, 1, 4); left > 0; left--)
-			forged[g_rand_int_range(random, 0, size)] ^= (char)g_rand_int_range(random, 1, 128);
+			forged[g_rand_int_range(random, 0, size)] ^=
+				(char)g_rand_int_range(random, 1, 128);
 		forge_piece(file, reader ? PIECE_OF_DIGEST : PIECE_OF_OVERVIEW, forged, size);
 
 		struct outcome outcome = known_run(readers[reader]);

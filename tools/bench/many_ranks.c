@@ -192,7 +192,8 @@ static void write_node(const struct model *model, const char *directory, int nod
 	for (int i = 0; i < RANKS_PER_NODE; i++)
 		threads[i] = put_rank(store, model, i + 1, nodes);
 	for (int second = 0; second < SECONDS; second++)
-		put_second(store, model, threads, node, model->process->start_ns + second * NS_PER_S);
+		put_second(store, model, threads, node,
+			   model->process->start_ns + second * NS_PER_S);
 	store_put_run(store, &run);
 	check(store_writer_close(store, &log, &err) ?: store_seal(log, &err));
 }
@@ -206,7 +207,8 @@ static void place_overview(struct store_contents *overview, const char *host, in
 
 static void place_node(const char *directory, int node, bool is_large, GHashTable *texts)
 {
-	g_autofree char *original = path_of(directory, node == SLOW_NODE ? node : node % DISTINCT_NODES);
+	g_autofree char *original =
+		path_of(directory, node == SLOW_NODE ? node : node % DISTINCT_NODES);
 	g_autofree char *path = path_of(directory, node);
 	g_autofree char *host = host_of(node);
 	g_autofree char *sql =

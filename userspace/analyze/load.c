@@ -174,10 +174,11 @@ static void pass_over(const struct loader *loader, const struct store_file *file
 		      const struct store_file *read)
 {
 	if (!file->is_log && !store_files_match(file, read))
-		g_ptr_array_add(loader->warnings,
-				g_strdup_printf("%s is left out: it differs from %s, which is of the "
-						"same node and run; name it alone to read it",
-						file->path, read->path));
+		g_ptr_array_add(
+			loader->warnings,
+			g_strdup_printf("%s is left out: it differs from %s, which is of the "
+					"same node and run; name it alone to read it",
+					file->path, read->path));
 }
 
 static struct profile *read_nodes(struct loader *loader, const char *run, struct selector *selector)

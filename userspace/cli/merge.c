@@ -36,7 +36,8 @@ static bool parse_share(const char *text, struct share *share)
 	    g_ascii_string_to_unsigned(parts[0], 10, 0, share->tasks - 1, &share->task, NULL))
 		return true;
 	complain("--share cannot be '%s': give this task's number from 0 and the number of tasks, "
-		 "as in 3/16", text);
+		 "as in 3/16",
+		 text);
 	return false;
 }
 
@@ -80,7 +81,8 @@ static void tell_result(const struct merge_result *result)
 	if (!result->stores)
 		complain("this share has none of the nodes, so there is nothing to write");
 	else if (result->was_there)
-		complain("%s has %s of %s already, and is left as it is", result->path, stores.text, nodes.text);
+		complain("%s has %s of %s already, and is left as it is", result->path, stores.text,
+			 nodes.text);
 	else
 		complain("merged %s of %s, %s, into %s: %s", stores.text, nodes.text,
 			 format_bytes((double)result->bytes_before).text,
@@ -119,7 +121,9 @@ static int merge(const char *output, char **paths, struct share share)
 int merge_command(int argc, char **argv)
 {
 	const char *output = NULL, *share_text = "0/1";
-	const struct own_option options[] = { { "output", &output }, { "share", &share_text }, { 0 } };
+	const struct own_option options[] = { { "output", &output },
+					      { "share", &share_text },
+					      { 0 } };
 	struct share share;
 	char **paths;
 	int status =

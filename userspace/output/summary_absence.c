@@ -12,8 +12,9 @@
 
 #define MAX_RANGES 8
 
-#define WHY_NO_STORE \
-	"A node has no store if it failed to record or does not share the directory, or if a copy or a merge left it out"
+#define WHY_NO_STORE                                                                           \
+	"A node has no store if it failed to record or does not share the directory, or if a " \
+	"copy or a merge left it out"
 #define RECORD_INSIDE                                                                         \
 	"put 'rankflame record' inside the launcher, with a directory that all nodes share: " \
 	"%s rankflame record -o DIR -- ./app"
@@ -47,8 +48,7 @@ static char *advice_for(const struct profile *profile, const struct job *job, co
 		return g_strdup_printf(": around a launcher, record sees only what starts below it "
 				       "on its own node. To include %s, " RECORD_INSIDE,
 				       them, job->launcher);
-	return g_strdup_printf(": no store here has %s. " WHY_NO_STORE ".",
-			       them);
+	return g_strdup_printf(": no store here has %s. " WHY_NO_STORE ".", them);
 }
 
 static char *describe_world(const struct profile *profile, const struct rank *first,
@@ -100,10 +100,11 @@ void summary_add_absent_ranks(GPtrArray *caveats, const struct profile *profile)
 
 	for (guint i = 0; i < profile->ranked_count; i++) {
 		const struct rank *rank = profile_rank_at(profile, i);
-		char *text =
-			i && in_same_world(profile_rank_at(profile, i - 1), rank)
-				? NULL
-				: describe_world(profile, rank, nodes || profile->unread_stores || profile->unread_merges);
+		char *text = i && in_same_world(profile_rank_at(profile, i - 1), rank)
+				     ? NULL
+				     : describe_world(profile, rank,
+						      nodes || profile->unread_stores ||
+							      profile->unread_merges);
 
 		if (text)
 			g_ptr_array_add(caveats, text);

@@ -210,7 +210,9 @@ static void add_stores(GPtrArray *caveats, const struct profile *profile)
 			    .text);
 	if (profile->unread_merges)
 		add(caveats, "The figures may lack the nodes in %s not be read.",
-		    format_counted(profile->unread_merges, "merged file that could", "merged files that could").text);
+		    format_counted(profile->unread_merges, "merged file that could",
+				   "merged files that could")
+			    .text);
 	if (others)
 		add(caveats, "This is %s.", others);
 }

@@ -142,7 +142,9 @@ static bool read_own_overview(const char *path, struct digestion *digestion)
 static bool read_digest(const struct store_file *file, enum piece_kind kind, GHashTable *texts,
 			struct store_contents *contents)
 {
-	struct digestion digestion = { .contents = contents, .texts = texts, .room = room_for(file->size) };
+	struct digestion digestion = { .contents = contents,
+				       .texts = texts,
+				       .room = room_for(file->size) };
 
 	for (enum table_id table = 0; table < TABLE_COUNT; table++) {
 		contents->tables[table] =

@@ -43,7 +43,9 @@ static uint32_t checksum_of(const struct store_file *file)
 	uint32_t checksum = 0;
 	ssize_t size;
 
-	for (off_t at = 0; fd >= 0 && at < file->size && (size = pread(fd, buffer, sizeof(buffer), at)) > 0; at += size)
+	for (off_t at = 0;
+	     fd >= 0 && at < file->size && (size = pread(fd, buffer, sizeof(buffer), at)) > 0;
+	     at += size)
 		checksum = crc32_z(checksum, buffer, size);
 	return checksum;
 }
@@ -127,7 +129,8 @@ static int fail_to_read(struct error *err, int code, const char *path)
 				    : "name a directory that rankflame record wrote");
 }
 
-static int add_directory(GPtrArray *files, const char *directory, GPtrArray *warnings, struct error *err)
+static int add_directory(GPtrArray *files, const char *directory, GPtrArray *warnings,
+			 struct error *err)
 {
 	g_autoptr(DIR) entries = opendir(directory);
 	size_t before = files->len;
@@ -174,8 +177,8 @@ int store_find_readable(const char *path, GPtrArray *files, GPtrArray *warnings,
 	if (stat(path, &file))
 		return fail_to_read(err, -errno, path);
 	if (S_ISDIR(file.st_mode))
-		return add_directory(files, g_file_test(data, G_FILE_TEST_IS_DIR) ? data : path, warnings,
-				     err);
+		return add_directory(files, g_file_test(data, G_FILE_TEST_IS_DIR) ? data : path,
+				     warnings, err);
 	if (add_if_named_as_store(files, path))
 		return 0;
 	return merged_is_at(path) ? merged_list(path, files, err) : add_renamed(files, path, err);

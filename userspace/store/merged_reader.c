@@ -32,7 +32,9 @@ bool merged_is_at(const char *path)
 
 int merged_fail_damaged(struct error *err, const char *path)
 {
-	return fail(err, -EBADMSG, "%s is damaged; copy it again, or remove the file and merge its stores again", path);
+	return fail(err, -EBADMSG,
+		    "%s is damaged; copy it again, or remove the file and merge its stores again",
+		    path);
 }
 
 static void add_entry(GPtrArray *files, const char *path, sqlite3_stmt *row)

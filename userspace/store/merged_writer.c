@@ -247,7 +247,9 @@ static void sum_up(sqlite3 *db, const char *data, struct merge_result *result)
 
 static int fail_to_write(struct error *err, int code, const char *path)
 {
-	return fail(err, code, "cannot write %s: %s; name a directory with room that you can write with -o", path, strerror(-code));
+	return fail(err, code,
+		    "cannot write %s: %s; name a directory with room that you can write with -o",
+		    path, strerror(-code));
 }
 
 static int fill(const char *path, const char *data, const GPtrArray *files, GPtrArray *warnings,
@@ -263,9 +265,10 @@ static int fill(const char *path, const char *data, const GPtrArray *files, GPtr
 	merger.db = db;
 	execute(&merger, "%s; PRAGMA application_id = %d; PRAGMA user_version = %d", schema,
 		MERGED_APPLICATION_ID, STORE_FORMAT_VERSION);
-	merger.result = merger.result
-				?: sqlite3_prepare_v2(db, "INSERT INTO pieces VALUES (?, ?, ?, ?, ?)",
-						      -1, &insert, NULL);
+	merger.result =
+		merger.result
+			?: sqlite3_prepare_v2(db, "INSERT INTO pieces VALUES (?, ?, ?, ?, ?)", -1,
+					      &insert, NULL);
 	merger.insert_piece = insert;
 	for (guint i = 0; i < files->len && !code && !merger.result; i++) {
 		progress_report("merging", i, files->len);
@@ -299,9 +302,10 @@ int merged_write(const char *directory, const GPtrArray *files, GPtrArray *warni
 {
 	g_autofree char *data = g_build_filename(directory, STORE_DIRECTORY, NULL);
 	g_autofree char *temporary = g_build_filename(data, "merging.part-XXXXXX", NULL);
-	cleanup(close_fd) int fd = g_mkdir_with_parents(data, 0777)
-					   ? -1
-					   : g_mkstemp_full(temporary, O_RDWR | O_CLOEXEC, strictest_mode(files));
+	cleanup(close_fd) int fd =
+		g_mkdir_with_parents(data, 0777)
+			? -1
+			: g_mkstemp_full(temporary, O_RDWR | O_CLOEXEC, strictest_mode(files));
 
 	if (fd < 0)
 		return fail_to_write(err, -errno, data);

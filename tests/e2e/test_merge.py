@@ -119,7 +119,7 @@ def test_a_store_of_each_release_reads_the_same_when_merged(store, work):
 
 
 def test_different_runs_are_never_added_up(work):
-    old, new = sorted(PROFILES.glob("version-[12]/*.db"))
+    old, new = sorted(PROFILES.glob("version-[12]/*.log"))
     together = rankflame("export", "--format", "folded", old, new)
     assert together.stdout == Recording(new).export("folded")
     assert f"{old} is left out" in together.stderr

@@ -1,10 +1,15 @@
 #include "binary/demangle.h"
 
 #include <glib.h>
-#include <libiberty/demangle.h>
 #include <setjmp.h>
 #include <stdbool.h>
 #include <string.h>
+
+#if __has_include(<libiberty/demangle.h>)
+#include <libiberty/demangle.h>
+#else
+#include <demangle.h> /* RHEL and Fedora */
+#endif
 
 /* libiberty's stack grows with its input, and a crafted name expands without limit. */
 #define MANGLED_MAX (16 << 10)

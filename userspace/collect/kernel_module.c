@@ -9,8 +9,9 @@
 
 #define DEVICE "/dev/" MODULE_DEVICE_NAME
 #define DEVICE_NUMBERS "/sys/class/misc/" MODULE_DEVICE_NAME "/dev"
-#define BUILD_AND_LOAD                                              \
-	"in rankflame's sources, run '" KERNEL_MODULE_BUILD_COMMAND \
+#define BUILD_AND_LOAD                                                  \
+	"install rankflame-dkms and run 'sudo modprobe rankflame', or " \
+	"in rankflame's sources, run '" KERNEL_MODULE_BUILD_COMMAND     \
 	"' and 'sudo insmod rankflame.ko'"
 
 static int explain_refusal(int cause, struct error *err)

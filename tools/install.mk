@@ -18,7 +18,7 @@ for file in $(1); do \
 done
 endef
 
-.PHONY: install-bundled install-dkms
+.PHONY: install-bundled install-dkms usable-prefix
 
 all: $(PACKAGING)/rankflame.1 $(PACKAGING)/rankflame.conf.5 $(COMPLETIONS)
 
@@ -35,7 +35,13 @@ $(COMPLETIONS): $(PACKAGING)/completion.%: tools/package/help.awk tools/package/
 	@mkdir -p $(@D)
 	$(FROM_HELP) >$@
 
-install: all
+# The prefix is written into the unit and the prolog, where a relative or split path would not work.
+usable-prefix:
+	@case "$(PREFIX)" in [!/]* | *[!-+.,/=@~_[:alnum:]]*) \
+		echo "PREFIX=$(PREFIX) will not do: give an absolute path without spaces, colons or" \
+			"characters that a shell expands." >&2; exit 1 ;; esac
+
+install: usable-prefix all
 	install -D -m 755 $(PROGRAM) "$(ROOT)/bin/rankflame"
 	install -D -m 644 -t "$(ROOT)/lib/rankflame" $(BUILD)/librankflame-*.so
 	$(call install_text,$(UNITS),$(ROOT)/lib/systemd/system)

@@ -14,6 +14,8 @@ VERSION = re.search(r"^VERSION := (\S+)", (REPOSITORY / "Makefile").read_text(),
 # The tests have left the machine's network; what started them has not.
 ONLINE = ["nsenter", f"--net=/proc/{os.getppid()}/ns/net"]
 
+APT = "DEBIAN_FRONTEND=noninteractive apt-get -qq --no-install-recommends"
+
 # A chroot may not make user namespaces, nor change the propagation of its root.
 ENTER = """
     mount --bind "$0" "$0"
@@ -26,8 +28,8 @@ ENTER = """
 """
 
 
-def make(*arguments):
-    return run("make", "--silent", "-C", REPOSITORY, f"BUILD={BUILD.name}", *arguments)
+def make(*arguments, **options):
+    return run("make", "--silent", "-C", REPOSITORY, f"BUILD={BUILD.name}", *arguments, **options)
 
 
 def needs(*programs):
@@ -78,5 +80,4 @@ class Root:
         return run(*(ONLINE if online else []), *enter, *shell)
 
     def install(self, *packages):
-        apt = "DEBIAN_FRONTEND=noninteractive apt-get -qq --no-install-recommends"
-        self.run(f"{apt} install {' '.join(packages)}", online=True)
+        self.run(f"{APT} install {' '.join(packages)}", online=True)

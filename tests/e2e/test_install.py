@@ -20,6 +20,7 @@ from harness import (
 from installing import VERSION, make, needs
 
 GLIBC = re.compile(r"lib(c|m|dl|rt|pthread)\.so|ld-linux")
+SAMPLERS = ["auto", "bpf", "daemon", "perf", "timer"]
 LMOD = "/usr/share/lmod/lmod/libexec/lmod"
 
 
@@ -56,6 +57,13 @@ def test_all_agents_and_scripts_are_installed(tree):
         assert copy.stat().st_mode & 0o777 == (0o755 if source.stat().st_mode & 0o100 else 0o644)
 
 
+@pytest.mark.parametrize("prefix", ["~/apps", "/opt/my apps", "/opt/a:b", "/opt/a&b"])
+def test_a_prefix_that_would_not_work_is_refused(work, prefix):
+    result = make("install", f"DESTDIR={work}/", f"PREFIX={prefix}", status=2)
+    assert result.stderr.startswith(f"PREFIX={prefix} will not do: give an absolute path")
+    assert not list(work.iterdir())
+
+
 def test_no_toolchain_is_linked_and_the_agents_need_glibc_alone(tree):
     needed = libraries(tree / "bin/rankflame")
     assert "libbpf.so.1" in needed
@@ -65,14 +73,13 @@ def test_no_toolchain_is_linked_and_the_agents_need_glibc_alone(tree):
         assert all(GLIBC.match(name) for name in libraries(agent)), agent
 
 
-@pytest.mark.root
 def test_a_moved_tree_records_with_its_own_agents(tree, work, out):
     (work / "link").symlink_to(tree / "bin/rankflame")
     job = ["sh", "-c", 'echo "$OPENCL_LAYERS:$LD_PRELOAD"; "$0" 0.2', SPINNER]
-    result = run(*record_command(out, *job, options=["--heap"], program=work / "link"))
-    agents = {Path(path).parent for path in result.stdout.strip().split(":")}
-    assert agents == {tree / "lib/rankflame"}
-    assert_spinner(Recording(out).stacks(), ("main", "plain_work"), 0.2)
+    options = ["--heap", "--sampler", "timer"]
+    result = run(*record_command(out, *job, options=options, program=work / "link"))
+    assert set(map(Path, result.stdout.strip().split(":"))) == set(tree.glob("lib/rankflame/*"))
+    assert_spinner(Recording(out).stacks(), ("main", "plain_work"), 0.2, rate=100)
 
 
 @pytest.mark.root
@@ -165,6 +172,7 @@ def test_completion_offers_what_help_lists(tree, work, complete):
     for command in commands():
         assert sorted(complete(tree, f"rankflame {command} --")) == sorted(options(command))
     assert sorted(complete(tree, "rankflame report --format ")) == ["csv", "json", "text"]
+    assert sorted(complete(tree, "rankflame record --sampler ")) == sorted(SAMPLERS)
     assert complete(tree, "rankflame record --frequency ") == []
 
 

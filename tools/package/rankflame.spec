@@ -11,7 +11,7 @@ License:        GPL-3.0-or-later AND GPL-2.0-or-later
 Source0:        %{name}-%{version}.tar.gz
 ExclusiveArch:  x86_64
 
-BuildRequires:  binutils-devel bpftool clang gawk gcc make
+BuildRequires:  binutils-devel bpftool clang gawk gcc make opencl-headers
 BuildRequires:  /usr/bin/protoc-c
 BuildRequires:  pkgconfig(glib-2.0) pkgconfig(json-c) pkgconfig(libbpf) >= 1.0
 BuildRequires:  pkgconfig(libcurl) pkgconfig(libdrm) pkgconfig(libdrm_amdgpu)
@@ -44,12 +44,16 @@ completion times. No other driver needs it.
 
 %build
 %set_build_flags
+# A newer compiler's new warning must not stop a site's build.
+export CFLAGS="$CFLAGS -Wno-error"
 %make_build
 
 %install
 %make_install install-dkms PREFIX=%{_prefix}
 install -D -m 644 tools/daemon/rankflame.conf %{buildroot}%{_sysconfdir}/rankflame.conf
 rm -r %{buildroot}%{_datadir}/modulefiles
+# rpm strips, and looks for requirements in, only the libraries that are executable.
+chmod 755 %{buildroot}%{_prefix}/lib/rankflame/*.so
 
 %check
 %{buildroot}%{_bindir}/rankflame --version

@@ -30,6 +30,7 @@ class Rankflame(MakefilePackage):
     depends_on("libbpf@1:")
     depends_on("libdrm")
     depends_on("libmicrohttpd")
+    depends_on("opencl-c-headers@2021:")
     depends_on("protobuf-c", type=("build", "link"))
     depends_on("sqlite")
     depends_on("xz")

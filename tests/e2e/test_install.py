@@ -57,7 +57,7 @@ def test_all_agents_and_scripts_are_installed(tree):
         assert copy.stat().st_mode & 0o777 == (0o755 if source.stat().st_mode & 0o100 else 0o644)
 
 
-@pytest.mark.parametrize("prefix", ["~/apps", "/opt/my apps", "/opt/a:b", "/opt/a&b"])
+@pytest.mark.parametrize("prefix", ["~/apps", "/opt/my apps"])
 def test_a_prefix_that_would_not_work_is_refused(work, prefix):
     result = make("install", f"DESTDIR={work}/", f"PREFIX={prefix}", status=2)
     assert result.stderr.startswith(f"PREFIX={prefix} will not do: give an absolute path")

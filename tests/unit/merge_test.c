@@ -157,7 +157,11 @@ static void runs_stay_apart_and_nothing_is_overwritten(G_GNUC_UNUSED void **stat
 	assert_says(merge("out", "a b"), "these are 2 different runs, and they stay apart");
 	assert_says(known_output("report out"), "This is run 2, one of 2 runs");
 	assert_says(known_output("report --run 1 out"), "n8");
-	assert_complaint("merge -o out b a", 0, "has 2 stores of 2 nodes already");
+
+	struct outcome again = known_run("merge -o out b a");
+
+	assert_says(again.err, "has 2 stores of 2 nodes already");
+	assert_int_equal(again.status, 0);
 	assert_complaint("merge -o out a nowhere", 1, "cannot read nowhere");
 	known_only_file("out");
 	assert_complaint("merge -o stdout/x a", 1, "cannot write stdout/x/data");
@@ -223,9 +227,13 @@ static void two_stores_of_one_node_and_run_are_not_passed_off_as_one(G_GNUC_UNUS
 
 static void a_jobs_part_counts_once_however_often_it_is_given(G_GNUC_UNUSED void **state)
 {
+	struct known_store *other = known_open("other", "n8", PART, 10);
+
+	/* On one node at one time, a pid is one process. */
+	other->last_id = 1000;
+	known_cpu(other, known_rank(other, 3), "main", 1);
+	known_close(other);
 	known_close(open_node("a", 0, PART));
-	known_close(open_node("other", 1, PART));
-	assert_int_equal(g_rename("other/data/n9." PART ".db", "other/data/n8." PART ".db"), 0);
 	merge("out", "a");
 	assert_string_equal(known_run("export --format folded a out a").out,
 			    known_run("export --format folded a").out);

@@ -134,17 +134,28 @@ static bool is_column_empty(const struct table *table, size_t index)
 	return true;
 }
 
-/* Takes up to excess columns from the lanes of one type, and returns what is still to be taken. */
-static size_t narrow(GArray *lanes, enum cell_type type, size_t min_width, size_t excess)
+static struct lane *widest_of(GArray *lanes, enum cell_type type)
 {
+	struct lane *widest = NULL;
+
 	for (guint i = 0; i < lanes->len; i++) {
 		struct lane *lane = &g_array_index(lanes, struct lane, i);
-		size_t taken = MIN(excess, lane->width - MIN(lane->width, min_width));
 
-		if (lane->column->type == type) {
-			lane->width -= taken;
-			excess -= taken;
-		}
+		if (lane->column->type == type && (!widest || lane->width > widest->width))
+			widest = lane;
+	}
+	return widest;
+}
+
+/* Takes up to excess columns from the widest lanes of one type, and returns what is left. */
+static size_t narrow(GArray *lanes, enum cell_type type, size_t min_width, size_t excess)
+{
+	for (; excess; excess--) {
+		struct lane *lane = widest_of(lanes, type);
+
+		if (!lane || lane->width <= min_width)
+			break;
+		lane->width--;
 	}
 	return excess;
 }

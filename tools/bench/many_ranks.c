@@ -4,7 +4,7 @@
  * RECORDING is the store of a real MPI job. Each rank gets the threads, resident sizes and memory
  * records of its rank 1, and draws its samples from those of all its ranks. A few nodes are written
  * as the collector would, and the others are copies with their own host and rank numbers.
- * Rank 442 is slow: each of its samples counts twice.
+ * Rank 442 is slow: it is never in MPI, and each of its samples counts twice.
  */
 #include <stdio.h>
 #include <stdlib.h>
@@ -39,9 +39,36 @@ static void check(int code)
 struct model {
 	struct store_contents contents;
 	const struct process_row *process;
-	GArray *samples; /* the stack of each */
+	GArray *samples;      /* the stack of each */
+	GArray *work_samples; /* those outside MPI */
 	GArray *memory_records;
 };
+
+static bool is_in_mpi(GArray *const *tables, int64_t id)
+{
+	for (const struct stack_row *stack; (stack = row_find(tables[TABLE_STACKS], id));
+	     id = stack->parent) {
+		const struct location_row *location =
+			row_find(tables[TABLE_LOCATIONS], stack->location);
+		const struct function_row *function =
+			location ? row_find(tables[TABLE_FUNCTIONS], location->function) : NULL;
+
+		if (function && function->is_mpi > 0)
+			return true;
+	}
+	return false;
+}
+
+static void add_samples(struct model *model, uint32_t stack, int64_t count)
+{
+	bool is_work = !is_in_mpi(model->contents.tables, stack);
+
+	for (int64_t i = 0; i < count; i++) {
+		g_array_append_val(model->samples, stack);
+		if (is_work)
+			g_array_append_val(model->work_samples, stack);
+	}
+}
 
 static void read_model(const char *path, GHashTable *texts, struct model *model)
 {
@@ -50,6 +77,7 @@ static void read_model(const char *path, GHashTable *texts, struct model *model)
 	check(store_contents_read(&(struct store_file){ .path = (char *)path }, texts,
 				  &model->contents, &err));
 	model->samples = g_array_new(false, false, sizeof(uint32_t));
+	model->work_samples = g_array_new(false, false, sizeof(uint32_t));
 	model->memory_records = g_array_new(false, false, sizeof(struct record));
 	for_each_row (const struct process_row, row, tables[TABLE_PROCESSES])
 		if (row->rank == MODEL_RANK && !model->process)
@@ -58,13 +86,11 @@ static void read_model(const char *path, GHashTable *texts, struct model *model)
 		const struct thread_row *thread = row_find(tables[TABLE_THREADS], total->thread);
 		const struct process_row *process =
 			row_find(tables[TABLE_PROCESSES], thread->process);
-		uint32_t stack = total->stack;
 
-		for (int64_t i = 0;
-		     total->metric == METRIC_CPU && process->rank >= 0 && i < total->count; i++)
-			g_array_append_val(model->samples, stack);
+		if (total->metric == METRIC_CPU && process->rank >= 0)
+			add_samples(model, total->stack, total->count);
 	}
-	if (!model->process || !model->samples->len) {
+	if (!model->process || !model->work_samples->len) {
 		complain("%s has no rank %d, or no samples", path, MODEL_RANK);
 		exit(EXIT_FAILURE);
 	}
@@ -144,13 +170,15 @@ static void put_second(struct store_writer *store, const struct model *model,
 		       const uint32_t *threads, int node, int64_t time_ns)
 {
 	for (int i = 0; i < RATE_HZ * RANKS_PER_NODE; i++) {
-		int count = node == SLOW_NODE && i % RANKS_PER_NODE == SLOW_LOCAL_RANK ? 2 : 1;
+		bool is_slow = node == SLOW_NODE && i % RANKS_PER_NODE == SLOW_LOCAL_RANK;
+		const GArray *samples = is_slow ? model->work_samples : model->samples;
+		int count = is_slow ? 2 : 1;
 		struct record record = {
 			.time_ns = time_ns + i * NS_PER_S / RATE_HZ / RANKS_PER_NODE +
 				   g_random_int_range(0, 20 * NS_PER_US),
 			.thread = threads[i % RANKS_PER_NODE],
-			.stack = g_array_index(model->samples, uint32_t,
-					       g_random_int_range(0, (int)model->samples->len)),
+			.stack = g_array_index(samples, uint32_t,
+					       g_random_int_range(0, (int)samples->len)),
 			.metric = METRIC_CPU,
 			.count = count,
 			.weight = count * NS_PER_S / RATE_HZ

@@ -65,13 +65,44 @@ static const char *waiting_call(const struct total *total)
 								      : NULL;
 }
 
-static void add_rank(struct keyed *sums, const struct rank *rank, namer *name_of, double factor)
+/* What a CPU total counts towards depends on its path alone, and is slow to find. */
+struct named_path {
+	const struct path *path;
+	struct excess *excess; /* may be NULL */
+	bool is_known;
+};
+
+struct tally {
+	namer *name_of;
+	struct keyed *sums, *named_paths;
+};
+
+static struct excess *find_excess(const struct tally *tally, const struct total *total)
+{
+	struct excess key = { .name = tally->name_of(total) };
+
+	return key.name ? keyed_get(tally->sums, &key) : NULL;
+}
+
+static struct excess *excess_of(const struct tally *tally, const struct total *total)
+{
+	if (total->metric != METRIC_CPU)
+		return find_excess(tally, total);
+
+	struct named_path *named = keyed_get(tally->named_paths, &total->path);
+
+	if (!named->is_known)
+		*named = (struct named_path){ total->path, find_excess(tally, total), true };
+	return named->excess;
+}
+
+static void add_rank(const struct tally *tally, const struct rank *rank, double factor)
 {
 	for_each_total (total, rank) {
-		struct excess key = { .name = name_of(total) };
+		struct excess *excess = excess_of(tally, total);
 
-		if (key.name)
-			((struct excess *)keyed_get(sums, &key))->ns += factor * total->weight;
+		if (excess)
+			excess->ns += factor * total->weight;
 	}
 }
 
@@ -80,11 +111,12 @@ static struct top_excess compare(struct world world, const struct rank *slow, na
 				 double sign)
 {
 	g_autoptr(keyed_set) sums = keyed_new(struct excess, ns);
+	g_autoptr(keyed_set) named_paths = keyed_new(struct named_path, excess);
 	guint others = world.size - (slow != NULL);
 	struct top_excess top = { 0 };
 
 	for (guint i = 0; i < world.size; i++)
-		add_rank(sums, world.ranks[i], name_of,
+		add_rank(&(struct tally){ name_of, sums, named_paths }, world.ranks[i],
 			 slow && world.ranks[i] == slow ? sign : -sign / others);
 	for (guint i = 0; i < sums->entries->len; i++) {
 		const struct excess *excess = sums->entries->pdata[i];

@@ -4,11 +4,11 @@
 #include <glib.h>
 #include <stddef.h>
 
-#define KEYED_MAX_KEY_SIZE 64
-
 struct keyed {
 	GPtrArray *entries; /* in the order of their arrival, until the caller sorts them */
-	GHashTable *index;
+	struct keyed_slot *slots;
+	size_t slot_count; /* a power of 2 */
+	size_t used_slots;
 	size_t key_size, entry_size;
 };
 

@@ -22,9 +22,8 @@ struct merge {
 	struct thread *orphan;
 	struct thread *last_thread;
 	int64_t last_thread_id;
-	/* The totals of the latest thread, and for an overview 1 + the index of each path's. */
-	GArray *totals;
-	GHashTable *cpu_totals;
+	/* Of last_thread, and not yet its rank's. */
+	GArray *totals, *cpu_sums;
 };
 
 static const char *known(struct merge *merge, const char *text)
@@ -237,7 +236,7 @@ static void count_gpu_work(struct member *process, const struct total *total)
 		total->metric == METRIC_GPU && !is_timed_by(total, TIMING_DRIVER);
 }
 
-/* They take most of a large profile's memory, so each rank gets just the room that it needs. */
+/* Each rank gets just the room that it needs. */
 static void flush_totals(struct merge *merge)
 {
 	size_t count = merge->totals->len;
@@ -245,38 +244,57 @@ static void flush_totals(struct merge *merge)
 	if (!count)
 		return;
 
-	const struct total *totals = (const void *)merge->totals->data;
-	struct rank *rank = totals->thread->process->rank;
+	struct rank *rank = merge->last_thread->process->rank;
 
 	rank->totals = g_renew(struct total, rank->totals, rank->total_count + count);
-	memcpy(rank->totals + rank->total_count, totals, count * sizeof(*totals));
+	memcpy(rank->totals + rank->total_count, merge->totals->data, count * sizeof(struct total));
 	rank->total_count += count;
 	g_array_set_size(merge->totals, 0);
-	g_hash_table_remove_all(merge->cpu_totals);
 }
 
-/* Stacks that differ only in their instructions have one path, and are one total in an overview. */
+static void flush_cpu_sums(struct merge *merge)
+{
+	size_t count = merge->cpu_sums->len, size = count * sizeof(struct cpu_sum);
+
+	if (!count)
+		return;
+
+	struct rank *rank = merge->last_thread->process->rank;
+	struct cpu_sums *kept = profile_allocate(merge->profile, sizeof(*kept) + size);
+
+	*kept = (struct cpu_sums){ rank->cpu_sums, merge->last_thread, count };
+	memcpy(kept->sums, merge->cpu_sums->data, size);
+	rank->cpu_sums = kept;
+	g_array_set_size(merge->cpu_sums, 0);
+}
+
+static void end_thread(struct merge *merge)
+{
+	flush_totals(merge);
+	flush_cpu_sums(merge);
+}
+
+/* Stacks that differ only in their instructions have one path, and so one sum. */
+static void add_to_cpu_sum(GArray *sums, const struct total *total)
+{
+	struct path *path = (struct path *)total->path;
+
+	if (path->sum_position >= sums->len ||
+	    g_array_index(sums, struct cpu_sum, path->sum_position).path != path) {
+		struct cpu_sum sum = { path, 0 };
+
+		path->sum_position = sums->len;
+		g_array_append_val(sums, sum);
+	}
+	add_to(&g_array_index(sums, struct cpu_sum, path->sum_position).weight, total->weight);
+}
+
 static void keep_total(struct merge *merge, const struct total *total)
 {
-	GArray *totals = merge->totals;
-	bool is_summed = merge->profile->is_overview && total->metric == METRIC_CPU;
-
-	if (totals->len && g_array_index(totals, struct total, 0).thread != total->thread)
-		flush_totals(merge);
-
-	guint position =
-		is_summed ? GPOINTER_TO_UINT(g_hash_table_lookup(merge->cpu_totals, total->path))
-			  : 0;
-
-	if (position) {
-		add_to(&g_array_index(totals, struct total, position - 1).count, total->count);
-		add_to(&g_array_index(totals, struct total, position - 1).weight, total->weight);
-		return;
-	}
-	g_array_append_vals(totals, total, 1);
-	if (is_summed)
-		g_hash_table_insert(merge->cpu_totals, (void *)total->path,
-				    GUINT_TO_POINTER(totals->len));
+	if (merge->profile->is_overview && total->metric == METRIC_CPU)
+		add_to_cpu_sum(merge->cpu_sums, total);
+	else
+		g_array_append_vals(merge->totals, total, 1);
 }
 
 static struct thread *thread_of(struct merge *merge, int64_t id)
@@ -284,6 +302,7 @@ static struct thread *thread_of(struct merge *merge, int64_t id)
 	if (!merge->last_thread || id != merge->last_thread_id) {
 		gssize index = row_index(merge->rows->threads, id);
 
+		end_thread(merge);
 		merge->last_thread =
 			index == NO_ROW ? orphan_thread(merge) : &merge->threads[index];
 		merge->last_thread_id = id;
@@ -328,15 +347,15 @@ static void merge_stacks(struct merge *merge)
 	struct stack_names *names = stack_names_new(merge->profile, merge->rows);
 
 	merge->totals = g_array_new(false, false, sizeof(struct total));
-	merge->cpu_totals = g_hash_table_new(NULL, NULL);
+	merge->cpu_sums = g_array_new(false, false, sizeof(struct cpu_sum));
 	for (guint i = 0; i < totals->len; i++) {
 		if (i && i % TOTALS_PER_PROGRESS_REPORT == 0)
 			progress_report("naming stacks", i, totals->len);
 		merge_total(merge, names, &g_array_index(totals, struct total_row, i));
 	}
-	flush_totals(merge);
+	end_thread(merge);
 	g_array_unref(merge->totals);
-	g_hash_table_unref(merge->cpu_totals);
+	g_array_unref(merge->cpu_sums);
 
 	struct merged_node merged = { merge->profile, merge->rows,    merge->node,
 				      names,	      merge->members, merge->threads };

@@ -235,6 +235,8 @@ static int compare_shares(const void *a, const void *b)
 
 static void sum_gpu_time(struct rank *rank)
 {
+	if (!rank->has_gpu_work)
+		return;
 	for_each_total (total, rank) {
 		if (total->metric != METRIC_GPU || repeats_device_time(total))
 			continue;

@@ -36,6 +36,7 @@ struct path {
 	const struct frame *mpi_call; /* the MPI call that it is in, or NULL */
 	uint32_t depth;		      /* 1 for a root */
 	bool is_waiting;	      /* in an MPI call that can wait for another rank's work */
+	guint sum_position;	      /* scratch, for merging */
 };
 
 /* What is known of a stack's leaf besides its name. */
@@ -127,6 +128,17 @@ struct total {
 	uint64_t count, weight, min_weight, max_weight;
 };
 
+/* One thread's CPU totals in an overview, where they take most of a large profile's memory. */
+struct cpu_sums {
+	struct cpu_sums *next; /* of the same rank */
+	const struct thread *thread;
+	size_t count;
+	struct cpu_sum {
+		const struct path *path;
+		uint64_t weight;
+	} sums[];
+};
+
 /* The frame of a stack that stands for it in a table of memory. */
 struct memory_site {
 	const struct frame *function;
@@ -172,6 +184,7 @@ struct rank {
 	const struct member *application;
 	struct total *totals;
 	size_t total_count;
+	struct cpu_sums *cpu_sums;
 	struct rank_memory memory;
 	uint64_t cpu_ns, mpi_ns, gpu_ns;
 	uint64_t driver_ns; /* the part of gpu_ns that the driver timed */
@@ -247,7 +260,7 @@ struct profile {
 	bool is_partial;			  /* a selection left some of its processes out */
 	bool has_several_worlds;		  /* before selection */
 	bool has_chosen_ranks;			  /* --ranks was given, to record or to read */
-	bool is_overview;			  /* its CPU totals have no source lines */
+	bool is_overview;			  /* its CPU totals have only paths and weights */
 	bool may_skip_memory, has_skipped_memory; /* of most ranks of a very large world */
 
 	GPtrArray *nodes, *devices, *users;
@@ -389,10 +402,45 @@ static inline uint64_t rank_resident_peak(const struct rank *rank)
 
 #define COMPARE(a, b) (((a) > (b)) - ((a) < (b)))
 
-#define for_each_total(total, rank)                                                 \
-	for (const struct total *total = (rank)->totals,                            \
-				*end_ = total ? total + (rank)->total_count : NULL; \
-	     total != end_; total++)
+struct total_cursor {
+	const struct total *at, *end;
+	const struct cpu_sums *sums;
+	size_t position; /* in sums */
+	struct total spelt_out;
+};
+
+static inline struct total_cursor totals_of(const struct rank *rank)
+{
+	static const struct leaf no_leaf;
+
+	return (struct total_cursor){ .at = rank->totals,
+				      .end = rank->totals ? rank->totals + rank->total_count : NULL,
+				      .sums = rank->cpu_sums,
+				      .spelt_out = { .leaf = &no_leaf, .metric = METRIC_CPU } };
+}
+
+/* NULL at the end. A CPU total of an overview lasts only until the next call. */
+static inline const struct total *next_total(struct total_cursor *cursor)
+{
+	const struct cpu_sums *sums = cursor->sums;
+
+	if (!sums)
+		return cursor->at == cursor->end ? NULL : cursor->at++;
+	cursor->spelt_out.thread = sums->thread;
+	cursor->spelt_out.path = sums->sums[cursor->position].path;
+	cursor->spelt_out.weight = sums->sums[cursor->position].weight;
+	if (++cursor->position == sums->count) {
+		cursor->sums = sums->next;
+		cursor->position = 0;
+	}
+	return &cursor->spelt_out;
+}
+
+/* The outer loop only holds the cursor, and runs once. */
+#define for_each_total(total, rank)                                                   \
+	for (struct total_cursor cursor_ = totals_of(rank), *open_ = &cursor_; open_; \
+	     open_ = NULL)                                                            \
+		for (const struct total *total; (total = next_total(&cursor_));)
 
 #define for_each_use(use, rank)                                                           \
 	for (const struct memory_use *use = (const void *)(rank)->memory.uses->data,      \

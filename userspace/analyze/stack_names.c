@@ -3,7 +3,7 @@
 #include <inttypes.h>
 #include <string.h>
 
-#include "base/id_map.h"
+#include "analyze/row_finder.h"
 #include "store/causes.h"
 
 #define MAX_INLINED_FRAMES 127
@@ -21,7 +21,8 @@ struct stack_names {
 	struct named_stack *stacks;	   /* by row */
 	struct named_location *unknown;
 	GArray *pending;
-	struct id_map named; /* 1 + the row of each stack that was asked for, since ids have gaps */
+	const char **module_names; /* by row */
+	struct row_finder stack_finder, location_finder;
 };
 
 static const struct frame *frame_named(struct profile *profile, const char *name,
@@ -46,14 +47,21 @@ static struct named_location *new_location(const struct frame *function, size_t 
 	return location;
 }
 
-static const char *module_name(struct profile *profile, const struct module_row *module)
+static const char *module_name(struct stack_names *names, const struct module_row *module)
 {
 	if (!module || !module->path)
 		return NULL;
 
-	const char *slash = strrchr(module->path, '/');
+	const char **name =
+		&names->module_names[module -
+				     (const struct module_row *)names->rows->modules->data];
 
-	return slash ? profile_text(profile, slash + 1) : module->path;
+	if (!*name) {
+		const char *slash = strrchr(module->path, '/');
+
+		*name = slash ? profile_text(names->profile, slash + 1) : module->path;
+	}
+	return *name;
 }
 
 static enum frame_kind kind_of(const struct module_row *module, const struct function_row *function)
@@ -70,7 +78,7 @@ static const struct frame *function_frame(struct stack_names *names, const struc
 	struct profile *profile = names->profile;
 	const struct module_row *module = row_find(names->rows->modules, row->module);
 	const struct function_row *function = row_find(names->rows->functions, row->function);
-	const char *file = module_name(profile, module);
+	const char *file = module_name(names, module);
 	const char *name = function ? function->name : NULL;
 
 	if (file && module->problem) {
@@ -137,7 +145,7 @@ static struct named_location *name_location(struct stack_names *names,
 static const struct named_location *location_of(struct stack_names *names, int64_t id)
 {
 	GArray *rows = names->rows->locations;
-	gssize index = row_index(rows, id);
+	gssize index = row_finder_index(&names->location_finder, id);
 
 	if (index == NO_ROW)
 		return names->unknown;
@@ -181,7 +189,7 @@ static const struct stack_row *stack_at(const struct stack_names *names, gssize 
 /* A caller always comes first, which is what rules out loops. */
 static gssize caller_of(const struct stack_names *names, gssize index)
 {
-	gssize caller = row_index(names->rows->stacks, stack_at(names, index)->parent);
+	gssize caller = row_finder_index(&names->stack_finder, stack_at(names, index)->parent);
 
 	return caller < index ? caller : NO_ROW;
 }
@@ -204,31 +212,27 @@ static void name_stack(struct stack_names *names, gssize index)
 
 struct named_stack stack_names_get(struct stack_names *names, int64_t id)
 {
-	uint32_t known = id_map_find(&names->named, id);
-
-	if (known)
-		return names->stacks[known - 1];
-
-	gssize index = row_index(names->rows->stacks, id);
+	gssize index = row_finder_index(&names->stack_finder, id);
 	GArray *pending = names->pending;
 
 	if (index == NO_ROW)
 		return extend(names->profile,
 			      truncated_root(names->profile, CUT_NOT_STORED, names->unknown),
 			      names->unknown);
+	if (names->stacks[index].path)
+		return names->stacks[index];
 	for (gssize at = index; at != NO_ROW && !names->stacks[at].path; at = caller_of(names, at))
 		g_array_append_val(pending, at);
 	for (guint i = pending->len; i > 0; i--)
 		name_stack(names, g_array_index(pending, gssize, i - 1));
 	g_array_set_size(pending, 0);
-	id_map_add(&names->named, id, index + 1);
 	return names->stacks[index];
 }
 
 void stack_names_list(struct stack_names *names, int64_t id, GArray *frames)
 {
 	g_array_set_size(frames, 0);
-	for (gssize at = row_index(names->rows->stacks, id);
+	for (gssize at = row_finder_index(&names->stack_finder, id);
 	     at != NO_ROW && frames->len < PATH_MAX_DEPTH; at = caller_of(names, at)) {
 		const struct named_location *location =
 			location_of(names, stack_at(names, at)->location);
@@ -251,6 +255,9 @@ struct stack_names *stack_names_new(struct profile *profile, const struct node_r
 		.stacks = g_new0(struct named_stack, rows->stacks->len),
 		.unknown = new_location(frame_named(profile, NULL, NULL, FRAME_NATIVE), 0),
 		.pending = g_array_new(false, false, sizeof(gssize)),
+		.module_names = g_new0(const char *, rows->modules->len),
+		.stack_finder = row_finder_of(rows->stacks),
+		.location_finder = row_finder_of(rows->locations),
 	};
 	names->unknown->leaf = keyed_get(profile->leaves, &(struct leaf){ 0 });
 	return names;
@@ -264,6 +271,8 @@ void stack_names_free(struct stack_names *names)
 	g_free(names->locations);
 	g_free(names->stacks);
 	g_array_unref(names->pending);
-	id_map_release(&names->named);
+	g_free(names->module_names);
+	row_finder_release(&names->stack_finder);
+	row_finder_release(&names->location_finder);
 	g_free(names);
 }

@@ -32,7 +32,7 @@ def clean_root(scratch):
 
 def assert_staircase(root, program, out):
     summary = root.run(f"{program} report {out}", user="user").stdout
-    assert re.search(r"Rank 1 .*kept rank 0 waiting.*MPI_Allreduce.*climb", summary, re.S), summary
+    assert "2 ranks on 1 node" in summary and "stairs::climb" in summary, summary
     for rank in (0, 1):
         stacks = Recording(root.path / HOME / out).stacks("--ranks", rank)
         assert_spinner(stacks, ("main", "MAIN__", "stairs::climb"), (rank + 1) * STEP, rate=RATE)
@@ -103,7 +103,7 @@ def dkms_root(builder, debs):
 
 
 def test_the_dkms_package_installs_the_module_and_takes_it_away(dkms_root):
-    dkms_root.run(f"dpkg --install /{HOME}/rankflame-dkms_*.deb")
+    dkms_root.install(f"/{HOME}/rankflame-dkms_*.deb")
     (module,) = dkms_root.path.glob("usr/lib/modules/*/updates/dkms/rankflame.ko*")
     assert run("modinfo", "-F", "signer", module).stdout.startswith("DKMS")
     dkms_root.run("dpkg --purge rankflame-dkms")

@@ -270,6 +270,8 @@ static void flush_cpu_sums(struct merge *merge)
 
 static void end_thread(struct merge *merge)
 {
+	if (!merge->last_thread)
+		return;
 	flush_totals(merge);
 	flush_cpu_sums(merge);
 }

@@ -43,7 +43,12 @@ static void devices_have_means_over_time_and_invent_no_figure(G_GNUC_UNUSED void
 			    "node1,MI210,0000:c1:00.0,amdgpu,68719476736,10.00,100.00,2147483648,"
 			    "11811160064,800,1700,90.500,90.500,2\n"
 			    "node1,,0000:c2:00.0,xe,,,,,,0,0,,,1\n");
-	assert_string_equal(CSV("device_readings"),
+
+	struct outcome readings =
+		known_run("report --table device_readings --format csv " KNOWN_DIRECTORY);
+
+	assert_says(readings.err, "the clocks of 2 of the 2 nodes were not synchronised");
+	assert_string_equal(readings.out,
 			    "host,device,address,time_s,load_pct,used_bytes,clock_mhz,power_w\n"
 			    "node1,MI210,0000:c1:00.0,1.000000,100.00,11811160064,1700,\n"
 			    "node1,MI210,0000:c1:00.0,10.000000,0.00,1073741824,700,90.500\n"

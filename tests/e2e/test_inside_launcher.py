@@ -15,7 +15,6 @@ from harness import (
     RANKFLAME,
     RATE,
     SPINNER,
-    WORKLOADS,
     Recording,
     assert_spinner,
     finish,
@@ -101,9 +100,11 @@ def run_nodes(enter_node, command, **options):
 @pytest.mark.parametrize("mpi", ["mpich", pytest.param("openmpi", marks=pytest.mark.full)])
 def test_two_nodes_make_one_run_and_a_second_launch_another(out, enter_node, mpi):
     launcher = [*MPIRUN[mpi], *ON_TWO_NODES[mpi].format(agent=enter_node).split(), "-n", 4]
-    steps = [0.06, 0.02]
+    steps = [40, 10]  # in ms
     for step in steps:
-        result = run(*launcher, *record_command(out, WORKLOADS / f"staircase-{mpi}", step))
+        rank = "${PMI_RANK:-$OMPI_COMM_WORLD_RANK}"
+        script = f"exec {SPINNER} $(({step} * ({rank} + 1)))e-3"
+        result = run(*launcher, *record_command(out, "sh", "-c", script))
         assert summaries(result.stderr) == 1
         assert "4 ranks on 2 nodes" in result.stderr
         assert ["earlier run" in line for line in complaints(result.stderr)] == (
@@ -114,14 +115,18 @@ def test_two_nodes_make_one_run_and_a_second_launch_another(out, enter_node, mpi
     recording = Recording(out)
     for run_id, step in zip(runs["node-a"], steps, strict=True):
         rows = recording.ranks("--run", run_id)
-        assert [(row["rank"], row["host"]) for row in rows] == [(r, HOSTS[r // 2]) for r in range(4)]
+        assert [(row["rank"], row["host"]) for row in rows] == [
+            (r, HOSTS[r // 2]) for r in range(4)
+        ]
         assert len({row["world"] for row in rows}) == 1
+        stacks = recording.stacks("--run", run_id, "--by", "rank")
         for rank in range(4):
-            stacks = recording.stacks("--run", run_id, "--ranks", rank)
-            assert_spinner(stacks, ("MAIN__", "stairs::climb"), (rank + 1) * step)
+            own = stacks.through(f"rank_{rank}")
+            assert_spinner(own, ("main", "plain_work"), (rank + 1) * step / 1000)
     assert len(list(out.glob("ranks/000[0-3]/flame.svg"))) == 4
 
 
+@pytest.mark.full
 def test_a_world_whose_name_repeats_gets_a_new_run_in_the_default_directory(work, enter_node):
     for _ in range(2):
         results = run_nodes(enter_node, [RANKFLAME, "record", "--", SPINNER, 0.02])
@@ -133,6 +138,7 @@ def test_a_world_whose_name_repeats_gets_a_new_run_in_the_default_directory(work
     assert len(runs["node-a"]) == 2
 
 
+@pytest.mark.full
 @pytest.mark.parametrize("way", ["auto", "timer"])
 def test_it_needs_no_privileges(out, enter_node, public_build, way):
     job = [public_build / "workloads/spinner", STEP]
@@ -144,6 +150,7 @@ def test_it_needs_no_privileges(out, enter_node, public_build, way):
     assert_spinner(recording.stacks(), ("main", "plain_work"), 4 * STEP, rate=199)
 
 
+@pytest.mark.full
 def test_a_world_without_a_name_is_one_world_on_all_nodes(out, enter_node):
     def variables(rank):
         return {"PMI_RANK": rank, "PMI_SIZE": 4, "MPI_LOCALNRANKS": 2}
@@ -174,6 +181,7 @@ def test_the_collector_outlives_the_first_rank_and_each_has_its_own_status(out):
     assert recording.sql("SELECT nodes FROM run") == [("node-a",)]
 
 
+@pytest.mark.full
 def test_a_rank_that_starts_after_the_first_has_ended_is_in_the_same_run(out):
     first = start(*record_command(out, "echo"), env=task(0, 1))
     first.stdout.readline()
@@ -190,6 +198,40 @@ def test_a_node_that_comes_late_writes_the_results_again(out, enter_node):
 
 
 @pytest.mark.full
+@pytest.mark.time_limit(300)
+def test_many_nodes_that_start_and_end_at_once_agree_on_one_run(out, enter_node):
+    hosts = [f"n{node:02}" for node in range(24)]
+    command = record_command(out, "sh", "-c", "echo; read _", options=("--sampler", "timer"))
+    nodes = []
+    for rank, host in enumerate(hosts):
+        variables = task(rank, len(hosts), 1) | {"SLURM_STEP_NODELIST": "n[00-23]"}
+        line = shlex.join(map(str, command))
+        nodes.append(start(enter_node, host, line, env=variables, stdin=subprocess.PIPE))
+    assert [node.stdout.readline() for node in nodes] == ["\n"] * len(hosts)
+    for node in nodes:
+        print(file=node.stdin, flush=True)
+    said = "".join(finish(node).stderr for node in nodes)
+    assert (summaries(said), complaints(said)) == (1, [])
+    assert "24 ranks on 24 nodes" in said
+    runs = runs_by_host(out)
+    assert runs == dict.fromkeys(hosts, runs["n00"])
+    assert [row["host"] for row in Recording(out).ranks()] == hosts
+
+
+@pytest.mark.full
+def test_a_node_that_cannot_write_is_named_by_the_others(out, enter_node):
+    out.mkdir()
+    command = record_command(out, SPINNER, 0.02)
+    read_only = ["unshare", "-m", "sh", "-c", f'mount --bind -o ro {out} {out}; exec "$@"', "sh"]
+    nodes = [start_node(enter_node, 0, command), start_node(enter_node, 1, [*read_only, *command])]
+    writer, other = map(finish, nodes)
+    assert writer.stdout == other.stdout == "0\n" * 2
+    assert re.fullmatch("rankflame: .*Read-only.* on node-b run unprofiled\n", other.stderr)
+    assert "1 of the run's 2 nodes is missing: node-b" in writer.stderr
+    assert "Ranks 2-3 of 4 were out of sight" in writer.stderr
+
+
+@pytest.mark.full
 def test_ranks_without_a_wrapper_are_not_waited_for(out):
     assert summaries(run(*record_command(out, SPINNER, 0.02), env=task(0, 1)).stderr) == 1
 
@@ -203,7 +245,7 @@ def test_a_dead_collector_is_told_of_once(out):
     # They have all seen it once only their witnesses' sockets are left, and the speaker's token.
     wait_for(lambda: sum(map(count_sockets, ranks)) == len(ranks) + 1)
     said = "".join(finish(each, 3, "\n").stderr for each in ranks)
-    assert re.fullmatch(r"rankflame: the collector has died[^\n]*\n", said)
+    assert re.fullmatch(r"rankflame: the collector on \S+ has died[^\n]*\n", said)
 
 
 def count_sockets(process):
@@ -212,7 +254,12 @@ def count_sockets(process):
 
 
 @pytest.mark.parametrize(
-    ("options", "cause"), [("ro", "Read-only"), ("size=4k", "No space"), ("nr_inodes=3", "No space")]
+    ("options", "cause"),
+    [
+        ("ro", "Read-only"),
+        pytest.param("size=4k", "No space", marks=pytest.mark.full),
+        ("nr_inodes=3", "No space"),
+    ],
 )
 def test_a_directory_that_takes_nothing_is_told_of_once_a_node(tmpfs, enter_node, options, cause):
     place = tmpfs(options)
@@ -225,16 +272,63 @@ def test_a_directory_that_takes_nothing_is_told_of_once_a_node(tmpfs, enter_node
         assert re.fullmatch(f"rankflame: [^\n]*{cause}.* on {host} run unprofiled\n", result.stderr)
 
 
+def test_a_directory_that_fills_is_told_of_by_one_rank(tmpfs):
+    place = tmpfs("size=1m")
+    script = f"{SPINNER} {STEP}; exit 3"
+    ranks = [start_waiting(place / "out", script, task(rank, 1, 3)) for rank in range(3)]
+    run("sh", "-c", f"cat /dev/zero >{place}/ballast", status=1)
+    of_node, of_job = complaints("".join(finish(each, 3, "\n").stderr for each in ranks))
+    assert re.search(r"out/data/.*No space", of_node)
+    assert re.search(r"out/[^/]*: No space", of_job)
+
+
+@pytest.mark.full
+def test_wrappers_in_containers_of_their_own_are_told_where_to_go(out):
+    contained = ["unshare", "--pid", "--fork", "--mount-proc"]
+    command = [*contained, *record_command(out, "sh", "-c", "echo; read _; exit 3")]
+    ranks = []
+    for rank in range(3):
+        ranks.append(start(*command, env=task(rank, 1, 3), stdin=subprocess.PIPE))
+        assert ranks[-1].stdout.readline() == "\n"
+    said = "".join(finish(each, 3, "\n").stderr for each in ranks)
+    (complaint,) = complaints(said)
+    assert "before the container's command" in complaint
+    assert [row["rank"] for row in Recording(out).ranks()] == [0]
+    assert "Ranks 1-2 of 3 were out of sight" in said
+
+
+@pytest.mark.full
+def test_ranks_in_cpusets_of_their_own_are_all_sampled(new_guest, out):
+    script = """
+        cd /sys/fs/cgroup; echo +cpuset >cgroup.subtree_control; mkdir 0 1
+        echo 0 >0/cpuset.cpus; echo 1 >1/cpuset.cpus; cd -
+        export PMI_SIZE=2 MPI_LOCALNRANKS=2
+        for rank in 0 1; do
+            PMI_RANK=$rank sh -c 'echo $$ >/sys/fs/cgroup/$PMI_RANK/cgroup.procs; exec "$@"' sh \\
+                $RANKFLAME record -o out -F 99 -- $WORKLOADS/spinner 2 &
+        done
+        wait
+    """
+    with new_guest("6.1", cpus=2) as guest:
+        guest.run(script)
+    # Two emulated CPUs on a busy host miss most ticks, but a CPU without a timer has none.
+    for rank in 0, 1:
+        assert Recording(out).stacks("--ranks", rank).through("plain_work").entries
+
+
+@pytest.mark.full
 def test_a_missing_command_leaves_no_store(out, enter_node):
     for result in run_nodes(enter_node, record_command(out, "./missing")):
         assert result.stdout == "127\n" * 2
     assert not list(out.glob("data/node-*"))
 
 
+@pytest.mark.full
 def test_an_attach_on_each_node_is_one_run_without_its_own_step(out, enter_node):
     def on_node(node):
         job, own = (
-            shlex.join(f"{k}={v}" for k, v in task(node, 2, 1, step=step).items()) for step in (0, 1)
+            shlex.join(f"{k}={v}" for k, v in task(node, 2, 1, step=step).items())
+            for step in (0, 1)
         )
         # The shell around record is in the job too, and lives for as long as record does.
         attach = f"{RANKFLAME} record -F {RATE} -o {out} --job 8812 2>{node}.err; true"

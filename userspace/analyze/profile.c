@@ -253,6 +253,8 @@ static int compare_activities(const void *a, const void *b)
 
 static void sum_gpu_time(struct rank *rank)
 {
+	if (!rank->has_gpu_work)
+		return;
 	for_each_total (total, rank) {
 		if (total->metric != METRIC_GPU || repeats_device_time(total))
 			continue;

@@ -328,6 +328,19 @@ static void drain_agent(struct agent *agent, struct timeline *timeline)
 	agent->is_finished |= is_over;
 }
 
+/* A launcher loads OpenCL only for hwloc to list the devices. */
+static bool needs_haste(const struct agent *agent)
+{
+	if (!agent->stream)
+		return true;
+	if (agent->hello.library != AGENT_OF_GPU)
+		return agent->hello.library != AGENT_OF_TIMER;
+
+	const struct process *process = find_process(agent);
+
+	return !process || !process->role || !process->role->is_launcher;
+}
+
 static void drain(struct source *base, struct timeline *timeline)
 {
 	struct agent_source *source = (struct agent_source *)base;
@@ -342,7 +355,7 @@ static void drain(struct source *base, struct timeline *timeline)
 
 		if (!agent->is_finished)
 			drain_agent(agent, timeline);
-		if (!agent->stream || agent->hello.library != AGENT_OF_TIMER)
+		if (needs_haste(agent))
 			base->patience_ns = POLL_INTERVAL_NS;
 	}
 }
@@ -390,16 +403,9 @@ static void close_source(struct source *base)
  * Agents trust root and their own user, as of the call to listen(). Inside a rootless container
  * only the second can be recognised. The raw system call changes this thread alone.
  */
-static int listen_as_job_user(int listener)
+static int listen_as_job_user(int listener, uid_t uid)
 {
-	struct identity user;
-	bool is_borrowed = false;
-
-	if (geteuid() == 0 && identity_of_caller(&user, NULL) == 0) {
-		is_borrowed = user.uid && syscall(SYS_setresuid, -1, user.uid, -1) == 0;
-		identity_release(&user);
-	}
-
+	bool is_borrowed = geteuid() == 0 && uid && syscall(SYS_setresuid, -1, uid, -1) == 0;
 	int result = listen(listener, SOMAXCONN);
 
 	if (is_borrowed && syscall(SYS_setresuid, -1, 0, -1) < 0)
@@ -417,7 +423,8 @@ static int start_listening(struct agent_source *source, const char *name)
 	if ((source->source.wake_fd = epoll_create1(EPOLL_CLOEXEC)) < 0 ||
 	    (source->listener = socket(AF_UNIX, AGENT_SOCKET_TYPE, 0)) < 0 ||
 	    bind(source->listener, (struct sockaddr *)&address, size) < 0 ||
-	    listen_as_job_user(source->listener) < 0 || watch(source, source->listener) < 0)
+	    listen_as_job_user(source->listener, source->recording->binaries->user->uid) < 0 ||
+	    watch(source, source->listener) < 0)
 		return -errno;
 	return 0;
 }

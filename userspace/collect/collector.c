@@ -17,12 +17,14 @@
 #include "collect/loan.h"
 #include "collect/session.h"
 #include "collect/wrappers.h"
+#include "daemon/own_use.h"
 #include "launch/roll.h"
 #include "output/results.h"
 #include "process/description.h"
 
 /* A batch system sends TERM to all of a job, whose own end is then most often moments away. */
 #define TERMINATION_GRACE_NS NS_PER_S
+#define SIZE_CHECK_NS NS_PER_S
 #define DESCRIPTORS_WANTED 65536
 
 static struct wrappers wrappers;
@@ -73,9 +75,31 @@ static void tell(enum control_kind kind, int64_t value, const char *text)
 	control_send(wrappers_speaker(&wrappers), kind, value, text);
 }
 
+/* A full disk fails the log, its sealing and the roll in turn, on each of a job's many nodes. */
+static bool repeats_disk_trouble(const char *text)
+{
+	static const int causes[] = { ENOSPC, EDQUOT, EROFS, ESTALE };
+	static bool was_told[G_N_ELEMENTS(causes)];
+
+	for (size_t i = 0; roll.path && i < G_N_ELEMENTS(causes); i++) {
+		if (!strstr(text, strerror(causes[i])))
+			continue;
+		if (was_told[i])
+			return true;
+		was_told[i] = true;
+	}
+	return false;
+}
+
+static void warn_of(const char *text)
+{
+	if (!repeats_disk_trouble(text))
+		tell(CONTROL_WARNING, 0, text);
+}
+
 static void warn(const struct error *err)
 {
-	tell(CONTROL_WARNING, 0, err->text);
+	warn_of(err->text);
 }
 
 static void pass_on_disk_trouble(struct session *session)
@@ -91,12 +115,17 @@ static void pass_on_progress(const char *activity, uint64_t done, uint64_t total
 	control_send_progress(wrappers_speaker(&wrappers), activity, done, total);
 }
 
+static void pass_on_sign_of_life(void)
+{
+	pass_on_progress("waiting for the daemon", 0, 0);
+}
+
 static void pass_on_from_daemon(const struct control_message *message)
 {
 	if (message->kind == CONTROL_PROGRESS)
 		pass_on_progress(message->text, message->value, message->total);
 	else
-		tell(CONTROL_WARNING, 0, message->text);
+		warn_of(message->text);
 }
 
 static __attribute__((noreturn)) void give_up(struct session *session,
@@ -153,6 +182,7 @@ static int open_way(struct session *session, const struct collector_options *opt
 		    struct error *err)
 {
 	loan.pass_on = pass_on_from_daemon;
+	loan.note_life = pass_on_sign_of_life;
 	return options->way == WAY_DAEMON ? loan_open(&loan, options, err)
 					  : session_open(session, options, err);
 }
@@ -203,6 +233,16 @@ static int begin(struct session *session, const struct collector_options *option
 	return 0;
 }
 
+static bool has_outgrown(uint64_t max_bytes)
+{
+	static uint64_t checked_ns;
+
+	if (!max_bytes || now_ns() - checked_ns < SIZE_CHECK_NS)
+		return false;
+	checked_ns = now_ns();
+	return own_use_read().bytes > max_bytes;
+}
+
 /* Returns why the run was interrupted, or NULL if it finished. */
 static const char *record_until_end(struct session *session,
 				    const struct collector_options *options)
@@ -230,6 +270,9 @@ static const char *record_until_end(struct session *session,
 		if (have_ended || loan.has_stopped || now_ns() >= end_ns ||
 		    (session->attach && attachment_is_over(session, options)))
 			return wrappers.interruption;
+		if (has_outgrown(options->max_bytes))
+			return "the daemon's collector grew past max_memory: lower -F, or ask an "
+			       "admin to raise that";
 	}
 	return options->scope->kind != SCOPE_COMMAND
 		       ? "the collector was told to stop"
@@ -332,7 +375,7 @@ static void finish_profile(const char *log, const struct collector_options *opti
 	if (store_seal(log, &err))
 		warn(&err);
 
-	int is_last = roll.path ? roll_leave(&roll, wrappers.arrived, &err) : true;
+	int is_last = roll.path ? roll_leave(&roll, wrappers_count(&wrappers), &err) : true;
 
 	if (is_last < 0)
 		warn(&err);
@@ -345,7 +388,7 @@ static char *record(struct session *session, const struct collector_options *opt
 {
 	struct error err;
 
-	if (!loan.log && begin(session, options, &err))
+	if (session->recording && begin(session, options, &err))
 		give_up(session, options, CONTROL_REFUSED, err.text);
 	wrappers.invite = invite;
 	wrappers.context = session;

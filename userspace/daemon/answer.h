@@ -1,5 +1,4 @@
-/* answer.h - answer one request, with nothing that is not the asker's own. docs/daemon.md has both.
- */
+/* answer.h - answer one request, with only what is the asker's own. docs/daemon.md has both. */
 #pragma once
 
 #include <sys/socket.h>
@@ -16,4 +15,4 @@ struct asking {
 };
 
 /* For child_start(), with a struct asking. */
-int answer(const void *asking, int socket);
+int answer(const void *data, int socket);

@@ -21,7 +21,8 @@ struct stack_names {
 	struct named_stack *stacks;	   /* by row */
 	struct named_location *unknown;
 	GArray *pending;
-	const char **module_names; /* by row */
+	const char **module_names;   /* by row */
+	const struct frame **frames; /* by row of a named function in its own module */
 	struct row_finder stack_finder, location_finder;
 };
 
@@ -40,10 +41,10 @@ static const struct frame *frame_named(struct profile *profile, const char *name
 static struct named_location *new_location(const struct frame *function, size_t inlined_room)
 {
 	struct named_location *location =
-		g_malloc0(sizeof(*location) + (1 + inlined_room) * sizeof(location->frames[0]));
+		g_malloc(sizeof(*location) + (1 + inlined_room) * sizeof(location->frames[0]));
 
-	location->frames[location->frame_count++] =
-		(struct placed_frame){ function, .file_offset = STORE_NONE };
+	*location = (struct named_location){ .frame_count = 1 };
+	location->frames[0] = (struct placed_frame){ function, .file_offset = STORE_NONE };
 	return location;
 }
 
@@ -85,6 +86,14 @@ static const struct frame *function_frame(struct stack_names *names, const struc
 		struct module_problem key = { .path = module->path, .problem = module->problem };
 
 		((struct module_problem *)keyed_get(profile->problems, &key))->locations++;
+	}
+	if (name && function->module == row->module) {
+		const struct frame **known =
+			&names->frames[function -
+				       (const struct function_row *)names->rows->functions->data];
+
+		*known = *known ?: frame_named(profile, name, file, kind_of(module, function));
+		return *known;
 	}
 	if (!name && file && row->file_offset >= 0) {
 		g_autofree char *place = g_strdup_printf("%s+0x%" PRIx64, file, row->file_offset);
@@ -138,7 +147,8 @@ static struct named_location *name_location(struct stack_names *names,
 	if (operation)
 		leaf.operation = memcpy(profile_allocate(names->profile, sizeof(*operation)),
 					operation, sizeof(*operation));
-	location->leaf = keyed_get(names->profile->leaves, &leaf);
+	location->leaf = count || operation ? keyed_get(names->profile->leaves, &leaf)
+					    : names->unknown->leaf;
 	return location;
 }
 
@@ -256,6 +266,7 @@ struct stack_names *stack_names_new(struct profile *profile, const struct node_r
 		.unknown = new_location(frame_named(profile, NULL, NULL, FRAME_NATIVE), 0),
 		.pending = g_array_new(false, false, sizeof(gssize)),
 		.module_names = g_new0(const char *, rows->modules->len),
+		.frames = g_new0(const struct frame *, rows->functions->len),
 		.stack_finder = row_finder_of(rows->stacks),
 		.location_finder = row_finder_of(rows->locations),
 	};
@@ -272,6 +283,7 @@ void stack_names_free(struct stack_names *names)
 	g_free(names->stacks);
 	g_array_unref(names->pending);
 	g_free(names->module_names);
+	g_free(names->frames);
 	row_finder_release(&names->stack_finder);
 	row_finder_release(&names->location_finder);
 	g_free(names);

@@ -1,5 +1,6 @@
 """Probes on AMD's doorbells: exact counts, names that are never wrong, and sampled times."""
 
+import contextlib
 import functools
 import json
 import os
@@ -14,7 +15,7 @@ import pytest
 
 import attaching
 import harness
-from harness import MPIRUN, REPOSITORY, WORKLOADS, Recording, finish, run, wait_for
+from harness import AS_NOBODY, MPIRUN, REPOSITORY, WORKLOADS, Recording, finish, run, wait_for
 from rocm import Rocm, kernel_ns, rocm_fixture  # noqa: F401
 
 root = pytest.mark.root
@@ -68,6 +69,15 @@ def attach(out, job, **options):
     recorder = attaching.attach(out, "--pid", job.pid, **options)
     wait_for(lambda: breakpoints(job.pid) == len(PROBED))
     return recorder
+
+
+@contextlib.contextmanager
+def collector_stopped(recorder):
+    (collector,) = harness.wait_for_descendants(recorder.pid, "rf-collector")
+    os.kill(collector, signal.SIGSTOP)
+    wait_for(lambda: harness.process_status(collector)["State"][0] == "T")
+    yield
+    os.kill(collector, signal.SIGCONT)
 
 
 def record_rest(out, job, **options):
@@ -269,17 +279,44 @@ def test_time_in_which_nobody_looked_goes_to_no_kernel(out):
     resume(job)
     job.stdout.readline()
     await_pause(job)
-    (collector,) = harness.wait_for_descendants(recorder.pid, "rf-collector")
-    os.kill(collector, signal.SIGSTOP)
-    wait_for(lambda: harness.process_status(collector)["State"][0] == "T")
-    resume(job)
-    job.stdout.readline()
-    await_pause(job)
-    os.kill(collector, signal.SIGCONT)
+    with collector_stopped(recorder):
+        resume(job)
+        job.stdout.readline()
+        await_pause(job)
     finish(job, stdin_text="\n")
     rows = {row["global_items"]: row for row in Recording(out, finish(recorder)).table("kernels")}
     assert (rows["900"]["calls"], rows["900"]["total_ns"]) == (1, None)
     assert (rows["1"]["total_ns"] or 0) < 900e6
+
+
+@root
+@full
+def test_a_collector_that_falls_behind_drops_stacks_before_counts(rocm, out):
+    steps = ["pause", "add", "pause", "add:25000:256", "sync", "pause"]
+    job = start_paused(*rocm.job(rocm.steps, *steps))
+    recorder = attach(out, job)
+    resume(job)
+    await_pause(job)
+    await_calls(lambda: live_kernels(out), 1)
+    with collector_stopped(recorder):
+        resume(job)
+        await_pause(job)
+    finish(job, stdin_text="\n")
+    recording = Recording(out, finish(recorder))
+    assert calls(recording.table("kernels")) == {"vector_add": 25001}
+    assert 0 < launches(recording, "[truncated]") < 25000
+
+
+@root
+@full
+def test_a_process_whose_memory_is_closed_is_counted_but_not_timed(scratch, out):
+    folder = scratch()
+    folder.chmod(0o755)
+    shutil.copytree(STAND_IN.parent, folder / "job")
+    job = start_paused(*AS_NOBODY, folder / "job/steps", "pause", "private", f"run:{BIAS}:100")
+    recording = record_rest(out, job)
+    assert calls(recording.table("kernels"), "timing", "total_ns") == {("none", None): 1}
+    assert "counted but not timed: its memory may not be read" in summary(recording)
 
 
 @root

@@ -44,6 +44,7 @@ def run(bench: Bench, folder: Path, steps: list[str], is_attached: bool, log: ob
 
 
 def true_times(log: Path) -> Counter[int]:
+    """The device is a thread. When it wakes late its read index lags, which counts as error."""
     times: Counter[int] = Counter()
     for line in log.read_text().splitlines():
         _, _, kind, _, items, start, end, _ = line.split()

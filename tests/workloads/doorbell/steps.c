@@ -8,6 +8,7 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
+#include <sys/prctl.h>
 #include <time.h>
 #include <unistd.h>
 
@@ -191,6 +192,12 @@ STEP_FUNCTION void step_idle(struct arguments given)
 	usleep(given.a * 1000);
 }
 
+/* Not even its own user may read its memory from then on. */
+STEP_FUNCTION void step_private(struct arguments given __attribute__((unused)))
+{
+	prctl(PR_SET_DUMPABLE, 0);
+}
+
 /* Each makes the layout one that no runtime has. */
 STEP_FUNCTION void step_kind(struct arguments given)
 {
@@ -244,7 +251,7 @@ static const struct {
 	{ "barrier", step_barrier }, { "a", step_a },		{ "b", step_b },
 	{ "finish", step_finish },   { "run", step_run },	{ "idle", step_idle },
 	{ "kind", step_kind },	     { "size", step_size },	{ "offset", step_offset },
-	{ "probes", step_probes },   { "pause", step_pause },
+	{ "probes", step_probes },   { "pause", step_pause },	{ "private", step_private },
 };
 
 static uint64_t take_number(char **text)

@@ -1,4 +1,4 @@
-"""HIP when attached, on AMD's real runtimes over the tests' software GPU, whose log is the truth."""
+"""HIP when attached, on AMD's real runtimes over the software GPU, whose log is the truth."""
 
 import os
 import subprocess

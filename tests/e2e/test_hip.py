@@ -39,9 +39,16 @@ TOUR = [
     "pin:1:9000000",
     "sync",
 ]
-LATE = "import ctypes, sys; steps = ctypes.CDLL(sys.argv[1])\n" + (
-    "for step in sys.argv[2:]: steps.run_step(step.encode())"
-)
+LATE = """
+import ctypes, sys
+steps = ctypes.CDLL(sys.argv[1])
+for step in sys.argv[2:]:
+    steps.run_step(step.encode())
+"""
+USE_OPENCL = """
+import ctypes
+ctypes.CDLL("libOpenCL.so.1").clGetPlatformIDs(0, None, ctypes.byref(ctypes.c_uint()))
+"""
 
 
 @pytest.fixture(scope="module")
@@ -142,7 +149,10 @@ def test_resources_are_the_code_objects_and_occupancy_is_hips(tour):
     assert [rows["many_registers", "1024"][column] for column in registers] == [100, 28, 80]
     assert [rows["tiled", items]["lds_bytes"] for items in ("1024", "2048")] == [16384, 32768]
     assert 1000 <= rows["spilling", "1024"]["scratch_bytes"] <= 1040
-    assert (rows["vector_add", "1280"]["lds_bytes"], rows["tiled", "1024"]["scratch_bytes"]) == (0, 0)
+    assert (rows["vector_add", "1280"]["lds_bytes"], rows["tiled", "1024"]["scratch_bytes"]) == (
+        0,
+        0,
+    )
 
     answers = [line.split() for line in tour.result.stdout.splitlines() if "events" not in line]
     assert len(answers) == 4
@@ -278,17 +288,16 @@ def test_an_unknown_version_turns_the_agent_off_and_the_job_goes_on(rocm, out, f
 
 
 @full
-@pytest.mark.parametrize("preload", ["", AGENT], ids=["absent", "loaded-by-another-runtime"])
-def test_a_runtime_that_passes_the_agent_over_is_noted(rocm, out, work, preload):
+@pytest.mark.parametrize("first", ["", USE_OPENCL], ids=["absent", "loaded-by-opencl"])
+def test_a_runtime_that_passes_the_agent_over_is_noted(rocm, out, work, first):
     on_node = StandInNode(work / "node").enter
-    # As the OpenCL loader would: it loads the agent, which greets the collector.
-    greet = "import ctypes, os, sys; ctypes.CDLL('libOpenCL.so.1').clGetPlatformIDs(0, 0, 0)\n"
-    program = LATE if not preload else greet + LATE
-    python = ["/usr/bin/python3", "-c", program, rocm.folder / "hip-steps.so"]
-    job = rocm.job(*python, HSA_TOOLS_LIB="", OCL_ICD_VENDORS="/nonexistent" if not preload else "")
+    python = ["/usr/bin/python3", "-c", first + LATE, rocm.folder / "hip-steps.so", "add"]
+    driver = harness.WORKLOADS / "opencl-driver.so"
+    job = rocm.job(*python, HSA_TOOLS_LIB="", OCL_ICD_VENDORS=driver)
     recording = harness.record(out, *job, rate=RATE, prefix=on_node)
 
     assert "which did not take the agent as a tool" in said(recording)
+    assert recording.table("kernels") == []
 
 
 @full
@@ -312,6 +321,26 @@ def test_what_cannot_be_timed_is_still_counted(rocm, out):
         ["4096", 2, 2, None, "none"],
     ]
     assert "cooperative launches, are counted but not timed" in said(recording)
+
+
+@full
+def test_a_wait_for_the_device_belongs_to_its_caller(rocm, out):
+    recording = rocm.record(out, "add:1:2048000000", "sync")
+    (row,) = [row for row in recording.table("gpu_waits") if row["caller"] == "step_sync"]
+
+    assert row["device"] == DEVICE
+    assert row["total_ns"] > kernel_ns(2_048_000_000) / 2
+
+
+@full
+def test_copies_that_hip_makes_with_kernels_have_not_failed(rocm, out):
+    recording = rocm.record(out, f"copies:1:{MIB}", "sync", SOFT_KFD_NO_DMA=1)
+    calls = exact_calls(recording)
+    transfers = recording.table("transfers")
+
+    assert all(kernel.startswith("__amd_rocclr_copyBuffer") for kernel, _ in calls)
+    assert calls.total() + sum(row["calls"] for row in transfers) == 4
+    assert not any(row["failed_calls"] for row in transfers)
 
 
 @full

@@ -48,14 +48,17 @@ KERNEL_FLAGS = -std=gnu11 -O2 -nostdinc -D__KERNEL__ -DMODULE -DCC_USING_FENTRY 
 KERNEL_TIDY := $(addprefix lint-tidy/,$(wildcard kmod/*.c tests/modules/*/*.c))
 $(KERNEL_TIDY): TIDY_FLAGS = $(KERNEL_FLAGS)
 # The kernel, and OpenCL, decide which parameters their callbacks have.
-$(KERNEL_TIDY) lint-tidy/tests/workloads/opencl/driver.c \
-	$(addprefix lint-tidy/tests/workloads/level_zero/,driver.c abilities.c empty_tables.c): TIDY_OPTIONS = --checks=-misc-unused-parameters
+$(KERNEL_TIDY) lint-tidy/tests/workloads/opencl/driver.c: TIDY_OPTIONS = --checks=-misc-unused-parameters
 ifeq ($(KERNEL_COMMON),)
 $(KERNEL_TIDY):
 	@echo "$@ is skipped: it needs the headers that 'tools/setup check' fetches on Debian"
 endif
 
+# How far the analyser follows each function. `make check-full` gives it ten times as much.
+ANALYSER_STEPS ?= 20000
+ANALYSER_FLAGS = -Xclang -analyzer-config -Xclang max-nodes=$(ANALYSER_STEPS)
+
 # Even when all is well, it counts aloud the warnings that it hid in system headers.
 lint-tidy/%: % | $(GENERATED)
-	@findings=$$(clang-tidy --quiet $(TIDY_OPTIONS) $< -- $(TIDY_FLAGS) 2>&1) || \
+	@findings=$$(clang-tidy --quiet $(TIDY_OPTIONS) $< -- $(TIDY_FLAGS) $(ANALYSER_FLAGS) 2>&1) || \
 		{ echo "$$findings"; exit 1; }

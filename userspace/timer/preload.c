@@ -2,12 +2,17 @@
  */
 #include <dlfcn.h>
 #include <pthread.h>
+#include <stdarg.h>
 #include <stdlib.h>
+#include <string.h>
+#include <sys/prctl.h>
 #include <threads.h>
 
 #include "agent/agent.h"
 #include "base/clock.h"
+#include "timer/number.h"
 #include "timer/report.h"
+#include "timer/signal_stack.h"
 #include "timer/ticks.h"
 
 #define NEXT(name) ((__typeof__(&name))dlsym(RTLD_NEXT, #name))
@@ -18,28 +23,46 @@ struct thread_start {
 	void *argument;
 };
 
+/* pthread_atfork() calls it. Only glibc has it, and only glibc spares the timer's signal. */
+extern int register_at_fork(void (*before)(void), void (*in_parent)(void), void (*in_child)(void),
+			    void *library) __asm__("__register_atfork")
+	__attribute__((weak, visibility("default")));
+
 static __typeof__(&pthread_create) next_pthread_create;
-static bool is_on;
+static bool times_threads;
 
 static void start_in_child(void)
 {
 	KEEP_ERRNO;
 
+	if (!ticks_are_running())
+		return;
 	report_forget_parent();
 	ticks_start();
+}
+
+/* Valgrind would blame the program for the handler's look at its stack. */
+static bool is_under_valgrind(void)
+{
+	const char *preloads = secure_getenv("LD_PRELOAD");
+
+	return preloads && strstr(preloads, "/vgpreload_core-");
 }
 
 static void start_program(void)
 {
 	KEEP_ERRNO;
 	const char *text = secure_getenv(TIMER_RATE_VARIABLE);
-	uint64_t hz = text ? strtoull(text, NULL, 10) : 0;
+	uint64_t hz = text ? number_at(text) : 0;
 
 	next_pthread_create = NEXT(pthread_create);
-	if (!hz || hz > NS_PER_S || !report_start() || !ticks_prepare(NS_PER_S / hz))
+	if (!register_at_fork || !hz || hz > NS_PER_S || is_under_valgrind() || !report_start() ||
+	    !ticks_prepare(NS_PER_S / hz))
 		return;
-	is_on = true;
-	pthread_atfork(NULL, NULL, start_in_child);
+	/* A sanitizer inside the program wraps our wrapper, and crashes in a thread that it has not
+	 * begun. */
+	times_threads = dlsym(RTLD_DEFAULT, "pthread_join") == NEXT(pthread_join);
+	register_at_fork(NULL, NULL, start_in_child, NULL);
 	ticks_start();
 }
 
@@ -55,7 +78,8 @@ __attribute__((destructor)) static void end_program(void)
 {
 	KEEP_ERRNO;
 
-	report_exit();
+	if (ticks_are_running())
+		report_exit();
 }
 
 static __attribute__((noinline)) void *begin_thread(struct thread_start *kept)
@@ -88,7 +112,7 @@ static struct thread_start *keep(struct thread_start start)
 {
 	start_once();
 
-	struct thread_start *kept = is_on ? malloc(sizeof(*kept)) : NULL;
+	struct thread_start *kept = times_threads ? malloc(sizeof(*kept)) : NULL;
 
 	if (kept)
 		*kept = start;
@@ -105,6 +129,7 @@ static int after_creation(int code, struct thread_start *kept)
 	return code;
 }
 
+/* NOLINTBEGIN(readability-inconsistent-declaration-parameter-name): glibc's names are reserved */
 AGENT_EXPORT int pthread_create(pthread_t *thread, const pthread_attr_t *attributes,
 				void *(*function)(void *), void *argument)
 {
@@ -136,6 +161,33 @@ AGENT_EXPORT int dlclose(void *library)
 
 	report_unloading();
 	return code;
+}
+
+AGENT_EXPORT int sigaltstack(const stack_t *wanted, stack_t *before)
+{
+	return signal_stack_change(wanted, before);
+}
+/* NOLINTEND(readability-inconsistent-declaration-parameter-name) */
+
+/*
+ * A seccomp filter may kill for any call of the handler's, and one of these two comes before it.
+ * The handler calls this too, but report_start() has done so first.
+ */
+AGENT_EXPORT int prctl(int option, ...)
+{
+	static __typeof__(&prctl) next;
+	unsigned long words[4];
+	va_list arguments;
+
+	va_start(arguments, option);
+	for (int i = 0; i < 4; i++)
+		words[i] = va_arg(arguments, unsigned long);
+	va_end(arguments);
+	if ((option == PR_SET_NO_NEW_PRIVS || option == PR_SET_SECCOMP) && ticks_are_running() &&
+	    report_is_own())
+		ticks_stop_all();
+	next = next ?: NEXT(prctl);
+	return next(option, words[0], words[1], words[2], words[3]);
 }
 
 /* ASan ends a program in which another library comes before its own. */

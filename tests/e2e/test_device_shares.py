@@ -168,7 +168,7 @@ def test_kfd_and_fdinfo_do_not_count_the_same_bytes(node, out, has_pasid):
         (0, peer.address): (0, 0, 0),
         (1, peer.address): (0.5, 20 * MIB, 1),
     }
-    assert re.search(r"held .*MI250X.* not seen.*compute queues.*rocprofv3", summary(recording))
+    assert re.search(r"held .*MI250X.* not seen.*compute queues.*attached", summary(recording))
 
 
 def test_in_a_pid_namespace_a_strangers_kfd_record_is_not_taken(node, out):

@@ -70,7 +70,7 @@ static uint64_t exported_variable(const struct elf_file *file, const char *name)
 		struct cursor text = cursor_from(strings, symbol.st_name);
 
 		if (GELF_ST_TYPE(symbol.st_info) == STT_OBJECT && symbol.st_shndx != SHN_UNDEF &&
-		    cursor_accept(&text, name, strlen(name) + 1))
+		    text.at && cursor_accept(&text, name, strlen(name) + 1))
 			return symbol.st_value;
 	}
 	return 0;

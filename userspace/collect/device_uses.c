@@ -24,7 +24,8 @@ static const struct {
 } ways_to_see[] = {
 	{ WORK_ON_KFD_QUEUES | WORK_THROUGH_KFD,
 	  "Kernels on AMD's compute queues bypass the driver, which therefore has no busy time for "
-	  "them: " OPENCL_IS_SEEN "; for HIP's and OpenMP's, use rocprofv3." },
+	  "them: rankflame times them if it starts the job, and samples them if attached, as does "
+	  "the daemon with gpu_probes = on." },
 	{ WORK_THROUGH_NVIDIA, "Kernels on NVIDIA's GPUs bypass the driver: rankflame times CUDA's "
 			       "and OpenCL's if it starts the job, and counts them if attached." },
 	{ WORK_ON_ENGINES,

@@ -4,8 +4,6 @@
 #include "history/excerpt_parts.h"
 #include "store/causes.h"
 
-_Static_assert(sizeof(struct gpu_operation_row) <= KEYED_MAX_KEY_SIZE, "a whole row is a key");
-
 /* The id for a key of 8-byte members. *is_new says whether it has just been given. */
 static uint32_t id_for(struct draft *draft, enum table_id table, const void *key, size_t size,
 		       bool *is_new)

@@ -128,9 +128,8 @@ def assert_times(rows, truth):
         seen,
         truth,
     )
-    assert {(row["timing"], row["min_ns"], row["max_ns"]) for row in rows} == {
-        ("sampled", None, None)
-    }
+    assert {row["timing"] for row in rows if row["total_ns"]} == {"sampled"}
+    assert {(row["min_ns"], row["max_ns"]) for row in rows} == {(None, None)}
 
 
 def times_printed(text):

@@ -105,6 +105,7 @@ class Daemon:
             for pid in pids:
                 with contextlib.suppress(ProcessLookupError):
                     os.kill(int(pid), signal.SIGKILL)
+        wait_for(lambda: "populated 0" in (self.cgroup / "cgroup.events").read_text())
         self.cgroup.rmdir()
 
     def start_job(self, *command, job=None, as_nobody=False, env=None, **options):

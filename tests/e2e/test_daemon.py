@@ -105,7 +105,7 @@ def test_no_sample_is_lost_or_doubled_at_a_rotation(new_daemon):
 def test_a_restart_and_a_killed_collector_are_gaps_in_one_life(new_daemon):
     daemon = new_daemon(window="1s").start()
     job = daemon.start_job(SPINNER, 600, job=7)
-    wait_for(lambda: daemon.table("ranks", "--job", 7))
+    wait_for(lambda: any(row["cores"] for row in daemon.table("jobs", "--job", 7)))
     os.kill(collector_of(daemon), signal.SIGKILL)
     daemon.await_log("recording cgroup", 2)
     assert "the collector has died" in daemon.log

@@ -91,7 +91,8 @@ static void assert_small_job(const char *path)
 		     "1|1|0|1\n2|1|9223372036854775807|2\n3|NULL|NULL|3");
 	assert_query(db, "SELECT * FROM source_files", "1|wait.c");
 	assert_query(db, "SELECT * FROM source_lines", "2|0|NULL|1|30\n2|1|4|1|12");
-	assert_query(db, "SELECT * FROM gpu_operations", "3|pocl|NULL|64x32|NULL|device");
+	assert_query(db, "SELECT * FROM gpu_operations",
+		     "3|pocl|NULL|64x32|NULL|device|NULL|0|NULL|0|0|0|0|0|0|0");
 	assert_query(db, "SELECT * FROM stacks WHERE id > 2", "3|1|3|NULL\n4|NULL|NULL|too_deep");
 	assert_query(db, "SELECT * FROM losses", "0|throttled|5");
 	assert_query(db, "SELECT text FROM notes", AWKWARD);

@@ -90,6 +90,8 @@ static const struct frame *function_frame(struct stack_names *names, const struc
 
 		((struct module_problem *)keyed_get(profile->problems, &key))->locations++;
 	}
+	if (kind_of(module, function) == FRAME_GPU)
+		name = gpu_kernel_name(profile, file, name);
 	if (name && function->module == row->module) {
 		const struct frame **known =
 			&names->frames[function -
@@ -103,8 +105,6 @@ static const struct frame *function_frame(struct stack_names *names, const struc
 
 		name = profile_text(profile, place);
 	}
-	if (kind_of(module, function) == FRAME_GPU)
-		name = gpu_kernel_name(profile, file, name);
 	return frame_named(profile, name, file, kind_of(module, function));
 }
 

@@ -53,12 +53,10 @@ static int load_curl(struct error *err)
 
 int push_check(const struct config *config, struct error *err)
 {
-	g_autofree char *token = NULL;
+	const char *path = config->pyroscope_token_file;
+	g_autofree char *token = path ? config_read_token(path, err) : NULL;
 
-	if (config->pyroscope_token_file &&
-	    !(token = config_read_token(config->pyroscope_token_file, err)))
-		return -1;
-	return load_curl(err);
+	return path && !token ? -1 : load_curl(err);
 }
 
 static char *url_for(const char *base, const struct profile *profile)

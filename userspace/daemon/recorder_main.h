@@ -9,4 +9,4 @@ struct recorder_plan {
 	int64_t last_end_ns;
 };
 
-int recorder_main(const void *plan, int socket);
+int recorder_main(const void *data, int socket);

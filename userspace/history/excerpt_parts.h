@@ -87,8 +87,8 @@ void draft_finish_processes(struct draft *draft);
 bool origin_copy_work(struct origin *origin);
 bool origin_read_records(struct origin *origin, int64_t process, bool is_memory, GArray *records);
 /* Records that differ only in count and weight become one. */
-void records_sum_up(GArray *records);
-void draft_add_block(struct draft *draft, const struct subject *subject, GArray *records);
+void records_sum_up(GArray *array);
+void draft_add_block(struct draft *draft, const struct subject *subject, GArray *array);
 
 /* excerpt_memory.c */
 bool origin_copy_memory(struct origin *origin);

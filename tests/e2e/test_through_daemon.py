@@ -231,6 +231,24 @@ def test_it_writes_only_where_the_user_may(user, work):
     assert [path.name for path in work.rglob("*")] == ["closed"]
 
 
+@pytest.mark.parametrize("way", [pytest.param("daemon", marks=pytest.mark.full), "bpf"])
+def test_a_link_through_another_users_process_leads_nowhere(user, work, out, way):
+    """Anybody may write that folder, but only root can get to it."""
+    inner = work / "closed/open"
+    inner.mkdir(parents=True)
+    inner.parent.chmod(0o700)
+    inner.chmod(0o777)
+    other = start("env", "-C", inner, "sh", "-c", "echo; exec sleep 100")
+    other.stdout.readline()
+    out.mkdir()
+    (out / "data").symlink_to(f"/proc/{other.pid}/cwd")
+    line = record_command(out, "true", options=("--sampler", way), program=user.daemon.program)
+    prefix, env = (AS_NOBODY, user.env) if way == "daemon" else ([], UNDER_SUDO_FROM_NOBODY)
+    result = run(*prefix, *line, env=env, status=None)
+    assert not list(inner.iterdir())
+    assert_one_line(result, f"cannot write {out}/data")
+
+
 @pytest.mark.full
 def test_a_daemon_that_stops_leaves_the_job_alone_and_a_profile(user, out):
     process = user.start_waiting(out)

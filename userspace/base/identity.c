@@ -6,6 +6,7 @@
 #include <linux/capability.h>
 #include <pwd.h>
 #include <stdbool.h>
+#include <stdint.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/fsuid.h>
@@ -14,6 +15,7 @@
 
 /* This thread's own groups, while it has borrowed another user's. */
 static __thread struct identity lender;
+static __thread uint32_t capabilities_put_aside;
 
 static void read_own_groups(struct identity *identity)
 {
@@ -104,12 +106,40 @@ void identity_borrow(const struct identity *identity)
 	set_file_identity(identity);
 }
 
+/* Of this thread's first 32 effective capabilities. Returns those that it had. */
+static uint32_t change_capabilities(uint32_t added, uint32_t removed)
+{
+	struct __user_cap_header_struct header = { .version = _LINUX_CAPABILITY_VERSION_3 };
+	struct __user_cap_data_struct sets[_LINUX_CAPABILITY_U32S_3] = { 0 };
+
+	if (syscall(SYS_capget, &header, sets))
+		return 0;
+
+	uint32_t before = sets[0].effective;
+
+	sets[0].effective = (before | added) & ~removed;
+	syscall(SYS_capset, &header, sets);
+	return before;
+}
+
+void identity_borrow_to_write(const struct identity *identity)
+{
+	uint32_t unwanted = CAP_TO_MASK(CAP_SYS_PTRACE) | CAP_TO_MASK(CAP_SYS_RESOURCE);
+
+	identity_borrow(identity);
+	if (lender.groups)
+		capabilities_put_aside |= change_capabilities(0, unwanted) & unwanted;
+}
+
 void identity_return(void)
 {
 	int saved_errno = errno;
 
 	if (!lender.groups)
 		return;
+	if (capabilities_put_aside)
+		change_capabilities(capabilities_put_aside, 0);
+	capabilities_put_aside = 0;
 	set_file_identity(&lender);
 	identity_release(&lender);
 	errno = saved_errno;

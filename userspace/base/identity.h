@@ -26,6 +26,8 @@ char *identity_user_name(uid_t uid);
 
 /* Opens files as identity in this thread alone, until identity_return(). NULL changes nothing. */
 void identity_borrow(const struct identity *identity);
+/* Also without root's right to follow any process's links in /proc, and to pass quotas. */
+void identity_borrow_to_write(const struct identity *identity);
 void identity_return(void);
 
 /* Becomes identity for good. Unless that is root, no capability is left. */

@@ -133,7 +133,7 @@ static __attribute__((noreturn)) void give_up(struct session *session,
 					      enum control_kind kind, const char *why)
 {
 	session_discard(session, options);
-	identity_borrow(options->user);
+	identity_borrow_to_write(options->user);
 	if (loan.log)
 		loan_discard(&loan);
 	roll_withdraw(&roll);
@@ -166,7 +166,7 @@ static int invite(void *context, pid_t pid, struct error *err)
 /* Sets options->run to the id that all nodes use. */
 static int join_other_nodes(struct collector_options *options, struct error *err)
 {
-	identity_borrow(options->user);
+	identity_borrow_to_write(options->user);
 
 	int code = roll_join(&roll, options->directory, options->place, options->run, err);
 

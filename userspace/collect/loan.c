@@ -107,7 +107,7 @@ static int ask(int daemon, uint64_t deadline_ns, char **host, struct error *err)
 
 static int open_directory(struct loan *loan, const struct identity *user, struct error *err)
 {
-	identity_borrow(user);
+	identity_borrow_to_write(user);
 	loan->made_directory = access(loan->directory, F_OK) != 0;
 
 	int fd = g_mkdir_with_parents(loan->directory, 0777)

@@ -118,7 +118,7 @@ static int open_store(struct session *session, const struct collector_options *o
 	session->run = session_describe(options);
 	if (options->windows)
 		return 0;
-	identity_borrow(options->user);
+	identity_borrow_to_write(options->user);
 	session->made_directory = access(options->directory, F_OK) != 0;
 
 	int code = store_writer_open(options->directory, &session->run, &session->store, err);
@@ -328,7 +328,7 @@ void session_discard(struct session *session, const struct collector_options *op
 
 	g_autofree char *data = g_path_get_dirname(log);
 
-	identity_borrow(options->user);
+	identity_borrow_to_write(options->user);
 	if (!unlink(log) && !rmdir(data) && session->made_directory)
 		rmdir(options->directory);
 	identity_return();

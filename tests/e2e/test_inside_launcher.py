@@ -4,6 +4,7 @@ import os
 import re
 import shlex
 import signal
+import socket
 import subprocess
 from pathlib import Path
 
@@ -246,6 +247,23 @@ def test_a_dead_collector_is_told_of_once(out):
     wait_for(lambda: sum(map(count_sockets, ranks)) == len(ranks) + 1)
     said = "".join(finish(each, 3, "\n").stderr for each in ranks)
     assert re.fullmatch(r"rankflame: the collector on \S+ has died[^\n]*\n", said)
+
+
+@pytest.mark.full
+def test_a_meeting_place_that_lets_nobody_in_holds_a_rank_up_only_once(out):
+    first = start_waiting(out, "true", task(0, 1))
+    (collector,) = wait_for_descendants(first.pid, "rf-collector")
+    held = {os.readlink(link) for link in Path(f"/proc/{collector}/fd").iterdir()}
+    listed = re.findall(r"(\d+) @(rankflame-node-\w+)", Path("/proc/net/unix").read_text())
+    (name,) = {f"\0{name}" for inode, name in listed if f"socket:[{inode}]" in held}
+    finish(first, 0, "\n")
+    kind = socket.AF_UNIX, socket.SOCK_SEQPACKET
+    with socket.socket(*kind) as listener, socket.socket(*kind) as waiting:
+        listener.bind(name)
+        listener.listen(0)
+        waiting.connect(name)
+        result = run(*record_command(out, "sh", "-c", "exit 3"), env=task(0, 1), status=3)
+    assert re.fullmatch("rankflame: cannot reach .*timed out.* run unprofiled\n", result.stderr)
 
 
 def count_sockets(process):

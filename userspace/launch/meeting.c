@@ -63,7 +63,7 @@ int meeting_connect(const char *name)
 
 	if (fd < 0 || setsockopt(fd, SOL_SOCKET, SO_SNDTIMEO, &patience, sizeof(patience)) ||
 	    connect(fd, (const void *)&address, size))
-		return -errno;
+		return errno == EAGAIN ? -ETIMEDOUT : -errno; /* callers would try again */
 	return take_if_own(&fd);
 }
 

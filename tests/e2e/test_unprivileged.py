@@ -6,6 +6,7 @@ import os
 import re
 import shutil
 import signal
+import subprocess
 from pathlib import Path
 
 import pytest
@@ -13,6 +14,7 @@ import pytest
 import harness
 from harness import AS_NOBODY, MPIRUN, Recording, assert_one_line, assert_spinner, run, tolerance
 from memory import MIB, sites
+from test_inside_launcher import task
 
 RATE = 499
 # The kernel's tick, which is 250 Hz on many, bounds the timer's rate.
@@ -99,6 +101,26 @@ def test_wrappers_inside_the_launcher_share_a_profile(user, out):
         assert_time(
             Recording(out).stacks("--ranks", rank).through("stairs::climb"), (rank + 1) * SECONDS
         )
+
+
+@only_perf
+def test_a_rank_outside_the_collectors_cpuset_is_sampled(user, out):
+    cpus = sorted(os.sched_getaffinity(0))[:2]
+    if len(cpus) < 2:
+        pytest.skip("it takes two CPUs")
+    # A binding that cannot be widened stands for a cpuset.
+    bound = [user.workloads / "refuse_call", "sched_setaffinity", errno.EPERM]
+    job = ["sh", "-c", f"echo; read _; {user.workloads}/spinner 0.1"]
+    line = harness.record_command(out, *job, rate=RATE, program=user.program)
+    ranks = []
+    for rank, cpu in enumerate(cpus):
+        command = [*user.prefix, "taskset", "-c", cpu, *bound, *line]
+        ranks.append(harness.start(*command, env=user.env | task(rank, 1), stdin=subprocess.PIPE))
+        assert ranks[-1].stdout.readline() == "\n"
+    for each in ranks:
+        harness.finish(each, 0, "\n")
+    for rank in 0, 1:
+        assert Recording(out).stacks("--ranks", rank).through("plain_work").seconds > 0.05
 
 
 def test_forks_execs_and_exits_are_followed(user):

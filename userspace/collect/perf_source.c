@@ -54,6 +54,7 @@ struct perf_source {
 	GHashTable *thread_names;  /* by tid */
 	GHashTable *execs;	   /* by pid */
 	struct coverage coverage;
+	guint watched_cpus;
 	bool is_stopped;
 };
 
@@ -236,11 +237,23 @@ static void read_sample(void *context, const struct perf_event_header *header)
 		     sizeof(*record) + filled);
 }
 
+static void watch_new_rings(struct perf_source *source)
+{
+	const GArray *cpus = source->events->cpus;
+
+	for (; source->watched_cpus < cpus->len; source->watched_cpus++)
+		for (int ring = 0; ring < TASK_RING_COUNT; ring++)
+			wake_on(source->source.wake_fd,
+				g_array_index(cpus, struct cpu_rings, source->watched_cpus)
+					.fds[ring]);
+}
+
 static void drain(struct source *base, struct timeline *timeline)
 {
 	struct perf_source *source = (struct perf_source *)base;
 	const GArray *cpus = source->events->cpus;
 
+	watch_new_rings(source);
 	wake_acknowledge(base->wake_fd);
 	source->timeline = timeline;
 	for (guint i = 0; i < cpus->len; i++) {
@@ -318,9 +331,6 @@ struct source *perf_source_open(struct recording *recording, struct task_events 
 		.thread_names = g_hash_table_new_full(NULL, NULL, NULL, g_free),
 		.execs = g_hash_table_new_full(NULL, NULL, NULL, g_free),
 	};
-	for (guint i = 0; i < events->cpus->len; i++)
-		for (int ring = 0; ring < TASK_RING_COUNT; ring++)
-			wake_on(source->source.wake_fd,
-				g_array_index(events->cpus, struct cpu_rings, i).fds[ring]);
+	watch_new_rings(source);
 	return &source->source;
 }

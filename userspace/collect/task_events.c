@@ -108,19 +108,39 @@ static int open_ring(struct cpu_rings *rings, enum task_ring ring, size_t bytes)
 	return 0;
 }
 
-static int open_all_rings(struct task_events *events, const cpu_set_t *cpus, size_t bytes)
+/* Of the CPUs that pid may use, for those that have none yet. */
+static int add_rings(struct task_events *events, pid_t pid)
 {
-	int code = 0;
+	cpu_set_t cpus[CPUS_MAX / CPU_SETSIZE];
+	int code = sched_getaffinity(pid, sizeof(cpus), cpus) ? -errno : 0;
 
-	g_array_set_size(events->cpus, 0);
+	for (guint i = 0; i < events->cpus->len; i++)
+		CPU_CLR_S(g_array_index(events->cpus, struct cpu_rings, i).cpu, sizeof(cpus), cpus);
 	for (int cpu = 0; cpu < CPUS_MAX && !code; cpu++) {
 		struct cpu_rings rings = { cpu, { -1, -1 }, { NULL } };
 
-		if (!CPU_ISSET_S(cpu, CPUS_MAX / 8, cpus))
+		if (!CPU_ISSET_S(cpu, sizeof(cpus), cpus))
 			continue;
-		code = open_ring(&rings, RING_OF_CHANGES, bytes / CHANGE_RING_FRACTION)
-			       ?: open_ring(&rings, RING_OF_SAMPLES, bytes);
-		g_array_append_val(events->cpus, rings);
+		code = open_ring(&rings, RING_OF_CHANGES, events->ring_bytes / CHANGE_RING_FRACTION)
+			       ?: open_ring(&rings, RING_OF_SAMPLES, events->ring_bytes);
+		if (code)
+			close_rings(&rings);
+		else
+			g_array_append_val(events->cpus, rings);
+	}
+	return code;
+}
+
+/* Halves the new rings until they fit into the locked memory. */
+static int add_rings_that_fit(struct task_events *events, pid_t pid)
+{
+	guint before = events->cpus->len;
+	int code;
+
+	while ((code = add_rings(events, pid)) == -ENOMEM &&
+	       events->ring_bytes > SAMPLE_RING_MIN_BYTES) {
+		g_array_set_size(events->cpus, before);
+		events->ring_bytes /= 2;
 	}
 	return code;
 }
@@ -135,12 +155,12 @@ static int try_sampling(const struct task_events *events)
 int task_events_open(struct task_events *events, uint64_t period_ns, struct error *err)
 {
 	cpu_set_t cpus[CPUS_MAX / CPU_SETSIZE];
-	size_t bytes = SAMPLE_RING_MAX_BYTES;
 
 	*events = (struct task_events){
 		.cpus = g_array_new(false, false, sizeof(struct cpu_rings)),
 		.commands = g_ptr_array_new_with_free_func((GDestroyNotify)g_array_unref),
 		.period_ns = period_ns,
+		.ring_bytes = SAMPLE_RING_MAX_BYTES,
 		.sees_system_time = true,
 	};
 	g_array_set_clear_func(events->cpus, close_rings);
@@ -150,12 +170,10 @@ int task_events_open(struct task_events *events, uint64_t period_ns, struct erro
 
 	if (code)
 		return refuse(err, code);
-	while (bytes > 2 * SAMPLE_RING_MIN_BYTES &&
-	       bytes * CPU_COUNT_S(sizeof(cpus), cpus) > ALL_RINGS_BYTES)
-		bytes /= 2;
-	while ((code = open_all_rings(events, cpus, bytes)) == -ENOMEM &&
-	       bytes > SAMPLE_RING_MIN_BYTES)
-		bytes /= 2;
+	while (events->ring_bytes > 2 * SAMPLE_RING_MIN_BYTES &&
+	       events->ring_bytes * CPU_COUNT_S(sizeof(cpus), cpus) > ALL_RINGS_BYTES)
+		events->ring_bytes /= 2;
+	code = add_rings_that_fit(events, 0);
 	return code ? refuse(err, code) : 0;
 }
 
@@ -168,7 +186,10 @@ void task_events_close(struct task_events *events)
 int task_events_add(struct task_events *events, pid_t pid, struct error *err)
 {
 	g_autoptr(GArray) fds = g_array_new(false, false, sizeof(int));
+	int code = add_rings_that_fit(events, pid);
 
+	if (code)
+		return refuse(err, code);
 	g_array_set_clear_func(fds, (GDestroyNotify)close_fd);
 	for (guint i = 0; i < events->cpus->len * TASK_RING_COUNT; i++) {
 		const struct cpu_rings *rings =

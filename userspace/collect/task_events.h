@@ -36,6 +36,7 @@ struct task_events {
 	GArray *cpus;	     /* struct cpu_rings */
 	GPtrArray *commands; /* an array of descriptors for each */
 	uint64_t period_ns, ended_cpu_ns;
+	size_t ring_bytes; /* of the next ring of samples */
 	bool sees_system_time;
 };
 
@@ -45,7 +46,7 @@ int task_events_open(struct task_events *events, uint64_t period_ns, struct erro
 /* Accepts events of zeros. */
 void task_events_close(struct task_events *events);
 
-/* Samples pid from its next exec on. */
+/* Samples pid from its next exec on. A rank in a cpuset of its own adds rings for those CPUs. */
 int task_events_add(struct task_events *events, pid_t pid, struct error *err);
 
 /* Closes the events of commands of which nothing is left or, with all, of every command. */

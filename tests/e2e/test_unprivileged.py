@@ -232,6 +232,21 @@ def test_a_program_that_confines_itself_is_not_killed_for_the_timers_calls(user)
     assert unsampled_seconds(recording) > 0.1
 
 
+@only_timer
+def test_a_filter_that_a_program_inherits_within_the_job_keeps_the_timer_off(user):
+    confine = [user.workloads / "refuse_call", "socket", "kill"]
+    recording = user.record(*confine, user.workloads / "spinner", 0.5)
+    assert re.search("spinner ran without the timer.*seccomp", summary(recording))
+
+
+@only_timer
+def test_a_filter_around_record_that_would_kill_for_the_timer_is_found_first(user, out):
+    user.prefix += [user.workloads / "refuse_call", "timer_create", "kill"]
+    job = ["sh", "-c", "exit 3"]
+    line = harness.record_command(out, *job, options=["--best-effort"], program=user.program)
+    assert_one_line(user.run(*line, status=3), "seccomp", "unprofiled")
+
+
 @pytest.mark.full
 @only_timer
 def test_valgrind_finds_no_fault_of_the_timers(user):

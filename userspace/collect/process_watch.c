@@ -331,7 +331,8 @@ static void add_to_coverage(struct process_watch *watch, const struct process *p
 		recording_note(watch->recording,
 			       "%s ran without the timer, and has no samples. It must be linked "
 			       "dynamically, keep LD_PRELOAD and " AGENT_COLLECTOR_VARIABLE
-			       " in its environment, and share the network namespace.",
+			       " in its environment, share the network namespace, and start under "
+			       "no seccomp filter that rankflame lacks.",
 			       process->row.name ?: "A program");
 }
 

@@ -10,6 +10,7 @@
 #include "agent_channel.h"
 #include "base/cleanup.h"
 #include "base/text.h"
+#include "launch/timer_trial.h"
 #include "ze_entry.h"
 
 static bool is_set_by_sudo(const char *name)
@@ -208,10 +209,15 @@ int environment_add_agent(char ***environment, const char *address, const struct
 int environment_add_timer(char ***environment, const char *address, unsigned int frequency_hz,
 			  const struct identity *user, struct error *err)
 {
-	int code = preload(environment, TIMER_AGENT_FILE_NAME, address, user,
-			   "the timer cannot sample", err);
+	int filters = timer_try_filters(err);
+	int code = filters < 0 ? filters
+			       : preload(environment, TIMER_AGENT_FILE_NAME, address, user,
+					 "the timer cannot sample", err);
 
-	if (!code)
-		set_number(environment, TIMER_RATE_VARIABLE, frequency_hz);
-	return code;
+	if (code)
+		return code;
+	set_number(environment, TIMER_RATE_VARIABLE, frequency_hz);
+	if (filters)
+		set_number(environment, TIMER_FILTERS_VARIABLE, filters);
+	return 0;
 }

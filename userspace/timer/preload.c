@@ -13,6 +13,7 @@
 #include "timer/number.h"
 #include "timer/report.h"
 #include "timer/signal_stack.h"
+#include "timer/status.h"
 #include "timer/ticks.h"
 
 #define NEXT(name) ((__typeof__(&name))dlsym(RTLD_NEXT, #name))
@@ -49,6 +50,16 @@ static bool is_under_valgrind(void)
 	return preloads && strstr(preloads, "/vgpreload_core-");
 }
 
+/* Filters can only be added, so the first so many are those that record has found harmless. */
+static bool is_under_untried_filter(void)
+{
+	const char *tried = secure_getenv(TIMER_FILTERS_VARIABLE);
+	int64_t filters = status_number("\nSeccomp_filters:");
+
+	return filters < 0 ? prctl(PR_GET_SECCOMP, 0L, 0L, 0L, 0L) > 0
+			   : (uint64_t)filters > number_at(tried ?: "");
+}
+
 static void start_program(void)
 {
 	KEEP_ERRNO;
@@ -56,8 +67,8 @@ static void start_program(void)
 	uint64_t hz = text ? number_at(text) : 0;
 
 	next_pthread_create = NEXT(pthread_create);
-	if (!register_at_fork || !hz || hz > NS_PER_S || is_under_valgrind() || !report_start() ||
-	    !ticks_prepare(NS_PER_S / hz))
+	if (!register_at_fork || !hz || hz > NS_PER_S || is_under_valgrind() ||
+	    is_under_untried_filter() || !report_start() || !ticks_prepare(NS_PER_S / hz))
 		return;
 	/* A sanitizer inside the program wraps our wrapper, and crashes in a thread that it has not
 	 * begun. */

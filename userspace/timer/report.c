@@ -7,7 +7,7 @@
 #include "agent/agent.h"
 #include "base/cleanup.h"
 #include "base/clock.h"
-#include "timer/number.h"
+#include "timer/status.h"
 
 /* A sample that cannot have the lock is given up, and counts as time that was not sampled. */
 #define LOCK_TRIES 200
@@ -197,19 +197,9 @@ void report_unloading(void)
 /* getrusage() would give the peak of the program before the exec, if that was higher. */
 static uint64_t read_peak(void)
 {
-	static const char label[] = "\nVmHWM:";
-	static char status[4096];
-	cleanup(close_fd) int fd =
-		openat(AT_FDCWD, "/proc/thread-self/status", O_RDONLY | O_CLOEXEC);
-	ssize_t size = read(fd, status, sizeof(status) - 1);
-	size_t matched = 0;
+	int64_t kibibytes = status_number("\nVmHWM:");
 
-	for (ssize_t i = 0; i < size; i++) {
-		matched = status[i] == label[matched] ? matched + 1 : status[i] == *label;
-		if (!label[matched])
-			return number_at(status + i + 1) << 10;
-	}
-	return 0;
+	return kibibytes < 0 ? 0 : (uint64_t)kibibytes << 10;
 }
 
 bool report_is_own(void)

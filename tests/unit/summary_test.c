@@ -277,6 +277,22 @@ static void whatever_is_missing_is_told_with_its_cause(G_GNUC_UNUSED void **stat
 		assert_says(summary, phrases[i]);
 }
 
+static const char *summary_with_unsampled(uint64_t ms)
+{
+	struct known_store *store = known_open_default(10);
+
+	add_rank(store, 0, 2, 3);
+	add_rank(store, 1, 4, 1);
+	store_put_loss(store->writer, &(struct loss_row){ 0, "system_time_ms", ms });
+	return summary_of(store);
+}
+
+static void unsampled_time_over_a_fifth_puts_the_verdict_in_doubt(G_GNUC_UNUSED void **state)
+{
+	assert_omits(summary_with_unsampled(1900), "this may be wrong");
+	assert_says(summary_with_unsampled(2100), "this may be wrong");
+}
+
 static void processes_without_ranks_stand_for_themselves(G_GNUC_UNUSED void **state)
 {
 	struct known_store *store = known_open_default(10);
@@ -310,6 +326,7 @@ int main(void)
 		known_test(each_world_has_its_own_verdict),
 		known_test(gpu_work_is_summed_over_the_ranks),
 		known_test(whatever_is_missing_is_told_with_its_cause),
+		known_test(unsampled_time_over_a_fifth_puts_the_verdict_in_doubt),
 		known_test(processes_without_ranks_stand_for_themselves),
 	};
 

@@ -173,6 +173,15 @@ def test_a_rate_above_the_kernels_tick_keeps_the_time_and_is_reported(user):
     assert int(reached[1]) == pytest.approx(samples / 0.5, rel=0.15) and samples < 600
 
 
+@pytest.mark.full
+@only_perf
+@pytest.mark.parametrize(("nodes", "where"), [(2, os.uname().nodename), (9, "one or more nodes")])
+def test_the_rate_of_one_node_among_several_says_so(user, out, nodes, where):
+    line = harness.record_command(out, user.workloads / "spinner", 0.1, program=user.program)
+    user.run(*line, env=task(0, nodes, 1))
+    assert f"The rate reached on {where} was about" in summary(Recording(out))
+
+
 @only_perf
 def test_a_copy_that_was_cut_is_reported(user):
     recording = user.record(user.workloads / "recursion-large", 3, SECONDS)

@@ -39,6 +39,7 @@ struct recording {
 	struct agent_ranges *ranges;
 	struct memory_books *memory;
 	struct process_watch *watch; /* NULL with BPF */
+	const struct place *place;   /* NULL outside a launcher */
 	struct unwind_pool *pool;
 	const struct kernel_names *kernel_names;
 	GHashTable *losses, *notes;

@@ -223,6 +223,7 @@ int session_open(struct session *session, const struct collector_options *option
 		session->pool_words ?: session->sampler.pool_words, session->kernel_names,
 		options->user, options->frequency_hz, is_attached(options), options->ranks,
 		options->has_memory, options->heap_interval });
+	session->recording->place = options->place;
 	session->recording->is_endless = options->windows;
 	session->recording->spares_system_calls = options->spares_system_calls;
 	session->recording->binaries->skips_lines = !options->has_lines;

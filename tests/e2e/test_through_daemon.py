@@ -282,7 +282,10 @@ def test_a_stuck_daemon_holds_up_a_nodes_ranks_only_once(user, out):
         user.start(out, *script, env=task(rank, 1, 8), stdin=subprocess.PIPE)
         for rank in range(1, 8)
     ]
-    said = "".join(finish(each, 3, "\n").stderr for each in ranks)
+    try:
+        said = "".join(finish(each, 3, "\n").stderr for each in ranks)
+    finally:
+        os.kill(lent, signal.SIGKILL)
     assert said.count("the daemon did not answer") == 1, said
 
 

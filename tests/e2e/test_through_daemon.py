@@ -231,6 +231,24 @@ def test_it_writes_only_where_the_user_may(user, work):
     assert [path.name for path in work.rglob("*")] == ["closed"]
 
 
+@pytest.mark.parametrize("way", [pytest.param("daemon", marks=pytest.mark.full), "bpf"])
+def test_a_link_through_another_users_process_leads_nowhere(user, work, out, way):
+    """Anybody may write that folder, but only root can get to it."""
+    inner = work / "closed/open"
+    inner.mkdir(parents=True)
+    inner.parent.chmod(0o700)
+    inner.chmod(0o777)
+    other = start("env", "-C", inner, "sh", "-c", "echo; exec sleep 100")
+    other.stdout.readline()
+    out.mkdir()
+    (out / "data").symlink_to(f"/proc/{other.pid}/cwd")
+    line = record_command(out, "true", options=("--sampler", way), program=user.daemon.program)
+    prefix, env = (AS_NOBODY, user.env) if way == "daemon" else ([], UNDER_SUDO_FROM_NOBODY)
+    result = run(*prefix, *line, env=env, status=None)
+    assert not list(inner.iterdir())
+    assert_one_line(result, f"cannot write {out}/data")
+
+
 @pytest.mark.full
 def test_a_daemon_that_stops_leaves_the_job_alone_and_a_profile(user, out):
     process = user.start_waiting(out)
@@ -264,7 +282,10 @@ def test_a_stuck_daemon_holds_up_a_nodes_ranks_only_once(user, out):
         user.start(out, *script, env=task(rank, 1, 8), stdin=subprocess.PIPE)
         for rank in range(1, 8)
     ]
-    said = "".join(finish(each, 3, "\n").stderr for each in ranks)
+    try:
+        said = "".join(finish(each, 3, "\n").stderr for each in ranks)
+    finally:
+        os.kill(lent, signal.SIGKILL)
     assert said.count("the daemon did not answer") == 1, said
 
 

@@ -6,6 +6,7 @@ import os
 import re
 import shutil
 import signal
+import subprocess
 from pathlib import Path
 
 import pytest
@@ -13,6 +14,7 @@ import pytest
 import harness
 from harness import AS_NOBODY, MPIRUN, Recording, assert_one_line, assert_spinner, run, tolerance
 from memory import MIB, sites
+from test_inside_launcher import task
 
 RATE = 499
 # The kernel's tick, which is 250 Hz on many, bounds the timer's rate.
@@ -101,6 +103,26 @@ def test_wrappers_inside_the_launcher_share_a_profile(user, out):
         )
 
 
+@only_perf
+def test_a_rank_outside_the_collectors_cpuset_is_sampled(user, out):
+    cpus = sorted(os.sched_getaffinity(0))[:2]
+    if len(cpus) < 2:
+        pytest.skip("it takes two CPUs")
+    # A binding that cannot be widened stands for a cpuset.
+    bound = [user.workloads / "refuse_call", "sched_setaffinity", errno.EPERM]
+    job = ["sh", "-c", f"echo; read _; {user.workloads}/spinner 0.1"]
+    line = harness.record_command(out, *job, rate=RATE, program=user.program)
+    ranks = []
+    for rank, cpu in enumerate(cpus):
+        command = [*user.prefix, "taskset", "-c", cpu, *bound, *line]
+        ranks.append(harness.start(*command, env=user.env | task(rank, 1), stdin=subprocess.PIPE))
+        assert ranks[-1].stdout.readline() == "\n"
+    for each in ranks:
+        harness.finish(each, 0, "\n")
+    for rank in 0, 1:
+        assert Recording(out).stacks("--ranks", rank).through("plain_work").seconds > 0.05
+
+
 def test_forks_execs_and_exits_are_followed(user):
     first, second = user.workloads / "spinner-first", user.workloads / "spinner-second"
     script = f"{first} {SECONDS} {second} {SECONDS} & {user.workloads}/lost_leader {SECONDS}; wait"
@@ -149,6 +171,15 @@ def test_a_rate_above_the_kernels_tick_keeps_the_time_and_is_reported(user):
     reached = re.search(r"rate reached was about (\d+) .* of 4999", summary(recording))
     samples = sum(row["samples"] for row in recording.table("ranks"))
     assert int(reached[1]) == pytest.approx(samples / 0.5, rel=0.15) and samples < 600
+
+
+@pytest.mark.full
+@only_perf
+@pytest.mark.parametrize(("nodes", "where"), [(2, os.uname().nodename), (9, "one or more nodes")])
+def test_the_rate_of_one_node_among_several_says_so(user, out, nodes, where):
+    line = harness.record_command(out, user.workloads / "spinner", 0.1, program=user.program)
+    user.run(*line, env=task(0, nodes, 1))
+    assert f"The rate reached on {where} was about" in summary(Recording(out))
 
 
 @only_perf
@@ -208,6 +239,21 @@ def test_a_program_that_confines_itself_is_not_killed_for_the_timers_calls(user)
     assert recording.stacks().complete().through("main", "before_filter").seconds > 0.05
     assert not recording.stacks().through("under_filter").entries
     assert unsampled_seconds(recording) > 0.1
+
+
+@only_timer
+def test_a_filter_that_a_program_inherits_within_the_job_keeps_the_timer_off(user):
+    confine = [user.workloads / "refuse_call", "socket", "kill"]
+    recording = user.record(*confine, user.workloads / "spinner", 0.5)
+    assert re.search("spinner ran without the timer.*seccomp", summary(recording))
+
+
+@only_timer
+def test_a_filter_around_record_that_would_kill_for_the_timer_is_found_first(user, out):
+    user.prefix += [user.workloads / "refuse_call", "timer_create", "kill"]
+    job = ["sh", "-c", "exit 3"]
+    line = harness.record_command(out, *job, options=["--best-effort"], program=user.program)
+    assert_one_line(user.run(*line, status=3), "seccomp", "unprofiled")
 
 
 @pytest.mark.full

@@ -343,6 +343,10 @@ def test_copies_that_hip_makes_with_kernels_have_not_failed(rocm, out):
     assert not any(row["failed_calls"] for row in transfers)
 
 
+def test_more_threads_than_slots_do_not_overflow_the_runtimes_proxy(rocm, out):
+    assert exact_calls(record_hsa(rocm, out, "crowd:3:102400")) == {("from_module", "102400"): 240}
+
+
 @full
 def test_a_program_gets_every_slot_of_its_queue(rocm, out):
     assert exact_calls(record_hsa(rocm, out, "full")) == {("from_module", "1024"): 63}

@@ -268,6 +268,9 @@ void hsa_launches_forward(const void *packets, uint64_t count, uint64_t index, v
 
 static uint64_t note_reserved(const struct rocr_queue *queue, uint64_t first, uint64_t count)
 {
+	/* The device would never come to a slot that follows one of this thread's own, unrung. */
+	if (count && reserved.queue != queue)
+		hsa_wait_for_slot(queue, first);
 	if (reserved.queue != queue || reserved.end != first)
 		reserved.first = first;
 	reserved.queue = queue;

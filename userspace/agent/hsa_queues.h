@@ -41,3 +41,5 @@ void hsa_launches_drop(struct hsa_queue *queue);
 
 /* hsa_room.c: returns when the device's ring has room for the packets before end. */
 void hsa_wait_for_room(struct hsa_queue *queue, uint64_t end);
+/* The same for a slot that this thread has just reserved, where the runtime needs that. */
+void hsa_wait_for_slot(const struct rocr_queue *public, uint64_t index);

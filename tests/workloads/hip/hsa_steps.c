@@ -20,6 +20,7 @@
 #define QUEUE_SIZE 64
 #define GROUP 64
 #define THREADS 4
+#define CROWD 80
 #define BATCH 10
 #define NO_SIGNAL ((hsa_signal_t){ 0 })
 
@@ -215,6 +216,22 @@ FRAME static void step_threads(void)
 		pthread_join(threads[i], NULL);
 }
 
+/* COUNT kernels from each of more threads than the queue has slots. */
+FRAME static void step_crowd(void)
+{
+	hsa_signal_t gate = close_gate();
+	pthread_t threads[CROWD];
+
+	for (int i = 0; i < CROWD; i++)
+		pthread_create(&threads[i], NULL, thread_of_kernel, NULL);
+	while (hsa_queue_load_write_index_relaxed(queue) <= CROWD)
+		sched_yield();
+	hsa_signal_store_screlease(gate, 0);
+	for (int i = 0; i < CROWD; i++)
+		pthread_join(threads[i], NULL);
+	open_gate(gate);
+}
+
 /* One signal, polled and raised again each time. Prints the nanoseconds that it measured. */
 FRAME static void step_timed(void)
 {
@@ -287,6 +304,7 @@ static const struct {
 	{ "cooperative", step_launch, HSA_QUEUE_TYPE_COOPERATIVE },
 	{ "batches", step_batches, HSA_QUEUE_TYPE_SINGLE },
 	{ "threads", step_threads, HSA_QUEUE_TYPE_MULTI },
+	{ "crowd", step_crowd, HSA_QUEUE_TYPE_MULTI },
 	{ "timed", step_timed, HSA_QUEUE_TYPE_MULTI },
 	{ "shared", step_shared, HSA_QUEUE_TYPE_MULTI },
 	{ "full", step_full, HSA_QUEUE_TYPE_MULTI },

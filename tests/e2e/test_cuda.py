@@ -179,6 +179,13 @@ def test_a_cupti_that_cannot_be_used_is_named_and_the_job_goes_on(out, oddity, s
     assert bool(losses(recording).get("gpu_unreported")) == bool(lost)
 
 
+@root
+def test_a_cupti_that_is_newer_than_the_driver_is_never_called(out):
+    settings = ["CUDA_STAND_IN_VERSION=12080", "CUPTI_STAND_IN=deadly"]
+    recording = record(out, "env", f"LD_PRELOAD={CUDA}/libcupti.so.13", *settings, STEPS, "add=3")
+    assert UNSEEN + "its libcupti is of CUDA 13, and the driver only of CUDA 12" in summary(recording)
+
+
 def without_stand_in_cupti(work):
     for name in "steps", "libcuda.so.1", "libcudart-stand-in.so":
         shutil.copy(CUDA / name, work)

@@ -4,8 +4,10 @@
 #include <link.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <sys/param.h>
 
 #include "agent/cuda_tool.h"
+#include "agent/imports.h"
 
 #define NEWEST_MAJOR 13
 #define OLDEST_MAJOR 12 /* before it, the minor version is part of the file's name too */
@@ -75,14 +77,26 @@ static void *open_beside_runtime(int driver_major)
 	return library;
 }
 
-static void *open_cupti(void)
+static int major_of_driver(void)
 {
-	const char *toolkit = secure_getenv("CUDA_HOME") ?: "/usr/local/cuda";
 	int version = 0;
 
 	cuda_driver.cuDriverGetVersion(&version);
+	return version / 1000;
+}
 
-	int major = version / 1000 < NEWEST_MAJOR ? version / 1000 : NEWEST_MAJOR;
+/* By its soname, or 0. Asking it is not safe: 13.2 overflows the stack if the driver refuses it. */
+static int major_of_cupti(void *library)
+{
+	const char *version = strstr(imports_soname(library), ".so.");
+
+	return version ? (int)strtol(version + strlen(".so."), NULL, 10) : 0;
+}
+
+static void *open_cupti(void)
+{
+	const char *toolkit = secure_getenv("CUDA_HOME") ?: "/usr/local/cuda";
+	int major = MIN(major_of_driver(), NEWEST_MAJOR);
 
 	return open_loaded("libcupti")		    ?:
 		       open_beside_runtime(major)   ?:
@@ -120,6 +134,10 @@ static bool load(void)
 	else if (!library)
 		cuda_note(CUDA_UNSEEN "no libcupti was found: add the toolkit's extras/CUPTI/lib64 "
 				      "to LD_LIBRARY_PATH, or set CUDA_HOME.");
+	else if (major_of_cupti(library) > major_of_driver())
+		cuda_note(CUDA_UNSEEN "its libcupti is of CUDA %d, and the driver only of CUDA %d: "
+				      "update the driver, or attach to the job for counts.",
+			  major_of_cupti(library), major_of_driver());
 	else if ((missing = take_functions(library, cupti_names, &cupti)))
 		cuda_note(CUDA_UNSEEN "its libcupti lacks %s: use that of CUDA 11.8 to 13.",
 			  missing);

@@ -190,3 +190,16 @@ bool imports_replace(const char *library, struct import *imports, size_t count)
 	}
 	return is_done;
 }
+
+const char *imports_soname(void *library)
+{
+	const struct link_map *map;
+
+	if (dlinfo(library, RTLD_DI_LINKMAP, &map))
+		return "";
+
+	struct object object = { .base = map->l_addr, .dynamic = map->l_ld };
+
+	/* Every table of strings begins with an empty one. */
+	return (const char *)table_of(&object, DT_STRTAB) + value_of(&object, DT_SONAME);
+}

@@ -15,3 +15,6 @@ struct import {
  * or none. Returns false if one had to be left as it was. Takes the lock, and the loader's.
  */
 bool imports_replace(const char *library, struct import *imports, size_t count);
+
+/* Of a library that dlopen() returned. Empty if it has none. */
+const char *imports_soname(void *library);

@@ -5,6 +5,7 @@
  * of its work has ended. $CUPTI_STAND_IN may name one way to differ:
  *
  *   version=N     claims that version
+ *   deadly        crashes when it is asked for its version, as 13.2 does if the driver refuses it
  *   taken         has another subscriber
  *   odd-kind      its records are of a kind that nobody asked for
  *   odd-layout    its kernels' records have their fields elsewhere
@@ -207,6 +208,8 @@ static void on_context_end(CUcontext context)
 
 CUptiResult cuptiGetVersion(uint32_t *version)
 {
+	if (is_odd("deadly"))
+		abort();
 	*version = strncmp(oddity, "version=", 8) ? CUPTI_API_VERSION : atoi(oddity + 8);
 	return CUPTI_SUCCESS;
 }

@@ -111,7 +111,9 @@ CUresult cuInit(unsigned int Flags)
 
 CUresult cuDriverGetVersion(int *driverVersion)
 {
-	*driverVersion = CUDA_VERSION;
+	const char *claimed = getenv("CUDA_STAND_IN_VERSION");
+
+	*driverVersion = claimed ? atoi(claimed) : CUDA_VERSION;
 	return CUDA_SUCCESS;
 }
 

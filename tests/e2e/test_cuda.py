@@ -24,6 +24,24 @@ from harness import MPIRUN, RANKFLAME, Recording, finish, record, run, start_rec
 
 MIB = 1 << 20
 UNSEEN = "CUDA: Kernels and copies are unseen, since "
+OWN_PROFILER = """
+import ctypes, sys
+folder, way = sys.argv[1:]
+step = ctypes.CDLL(f"{folder}/steps.so").take_step
+if way == "loaded early":
+    ctypes.CDLL(f"{folder}/client.so")
+step(b"add=4")
+step(b"wait")
+if way == "by dlsym":
+    cupti, handle = ctypes.CDLL("libcupti.so.13"), ctypes.c_void_p()
+    assert cupti.cuptiSubscribe(ctypes.byref(handle), cupti.cuptiGetVersion, None) == 0
+    cupti.cuptiUnsubscribe(handle)
+client = ctypes.CDLL(f"{folder}/client.so")
+client.start_profiler()
+step(b"add=7")
+step(b"wait")
+print(client.stop_profiler())
+"""
 
 pytestmark = needs_nvcc
 root = pytest.mark.root
@@ -184,6 +202,20 @@ def test_a_cupti_that_is_newer_than_the_driver_is_never_called(out):
     settings = ["CUDA_STAND_IN_VERSION=12080", "CUPTI_STAND_IN=deadly"]
     recording = record(out, "env", f"LD_PRELOAD={CUDA}/libcupti.so.13", *settings, STEPS, "add=3")
     assert UNSEEN + "its libcupti is of CUDA 13, and the driver only of CUDA 12" in summary(recording)
+
+
+@root
+@pytest.mark.parametrize(
+    "way",
+    ["loaded early", *(pytest.param(way, marks=pytest.mark.full) for way in ("late", "by dlsym"))],
+)
+def test_a_profiler_of_the_jobs_own_is_left_cupti(out, way):
+    job = ["/usr/bin/python3", "-c", OWN_PROFILER, CUDA, way]
+    recording = record(out, *job, env={"LD_LIBRARY_PATH": CUDA})
+    assert recording.result.stdout == "7\n"
+    assert kernels(recording, "kernel", "calls", "total_ns") == [("vector_add", 4, 8000)]
+    assert "The job called cuptiSubscribe for a profiler of its own" in summary(recording)
+    assert not losses(recording)
 
 
 def without_stand_in_cupti(work):

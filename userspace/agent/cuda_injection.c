@@ -10,10 +10,11 @@
 #include "base/clock.h"
 
 #define FLUSH_PAUSE_NS (250 * NS_PER_MS)
-#define EXIT_PATIENCE_NS (5 * NS_PER_S)
+#define LAST_FLUSH_PATIENCE_NS (5 * NS_PER_S)
 
-static atomic_bool is_on, has_flusher;
-static sem_t exit_has_begun, all_is_flushed;
+static atomic_bool is_on, has_flusher, is_wanted_by_job;
+static sem_t end_has_come, all_is_flushed;
+static __thread bool is_flusher;
 static void *subscriber;
 
 AGENT_EXPORT int InitializeInjection(void);
@@ -47,9 +48,12 @@ static bool await(sem_t *event, uint64_t patience_ns)
 	return !TEMP_FAILURE_RETRY(sem_clockwait(event, CLOCK_MONOTONIC, &end));
 }
 
+/* In this order, so that no buffer of ours is left for the next client. */
 static void withdraw(void)
 {
 	cuda_leave_records();
+	cupti.cuptiActivityFlushAll(CUPTI_FLUSH_ALL);
+	cuda_switch_off();
 	cupti.cuptiUnsubscribe(subscriber);
 }
 
@@ -57,25 +61,43 @@ static void withdraw(void)
 static void *flush_often(void *unused __attribute__((unused)))
 {
 	pthread_setname_np(pthread_self(), "rf-cupti");
-	while (cuda_is_on() && !await(&exit_has_begun, FLUSH_PAUSE_NS))
+	is_flusher = true;
+	while (cuda_is_on() && !await(&end_has_come, FLUSH_PAUSE_NS))
 		cupti.cuptiActivityFlushAll(0);
-	if (cuda_is_on())
-		cupti.cuptiActivityFlushAll(CUPTI_FLUSH_ALL);
-	else
+	if (is_wanted_by_job || !cuda_is_on())
 		withdraw();
+	else
+		cupti.cuptiActivityFlushAll(CUPTI_FLUSH_ALL);
 	sem_post(&all_is_flushed);
 	return NULL;
 }
 
 /* Not on this thread, which may have called exit() from a signal, with CUPTI's locks held. */
-static void flush_at_exit(void)
+static void flush_for_last_time(void)
 {
 	KEEP_ERRNO;
 
 	if (!has_flusher)
 		return;
-	sem_post(&exit_has_begun);
-	await(&all_is_flushed, EXIT_PATIENCE_NS);
+	sem_post(&end_has_come);
+	await(&all_is_flushed, LAST_FLUSH_PATIENCE_NS);
+	has_flusher = false;
+	/* Another thread may be waiting too. */
+	sem_post(&all_is_flushed);
+}
+
+void cuda_hand_over(const char *call)
+{
+	KEEP_ERRNO;
+
+	if (is_flusher || !has_flusher)
+		return;
+	if (!atomic_exchange(&is_wanted_by_job, true))
+		cuda_note("The job called %s for a profiler of its own, and was left CUPTI, which "
+			  "serves only one. Later kernels, copies, waits and changes of device "
+			  "memory are unseen: turn that profiler off to see them.",
+			  call);
+	flush_for_last_time();
 }
 
 /* CUDA cannot be used in the child, and the records are the parent's. */
@@ -90,7 +112,7 @@ static bool start_flusher(void)
 	sigset_t all, before;
 	pthread_t thread;
 
-	sem_init(&exit_has_begun, 0, 0);
+	sem_init(&end_has_come, 0, 0);
 	sem_init(&all_is_flushed, 0, 0);
 	sigfillset(&all);
 	pthread_sigmask(SIG_SETMASK, &all, &before);
@@ -100,7 +122,7 @@ static bool start_flusher(void)
 		return false;
 	pthread_detach(thread);
 	pthread_atfork(NULL, NULL, leave_to_parent);
-	atexit(flush_at_exit);
+	atexit(flush_for_last_time);
 	return true;
 }
 
@@ -119,7 +141,7 @@ static void note_refusal(int result)
 		  text ?: "an error", result);
 }
 
-static void start(void)
+static void start(void *library)
 {
 	int result = cupti.cuptiSubscribe(&subscriber, cuda_on_call, NULL);
 
@@ -129,13 +151,14 @@ static void start(void)
 	}
 	is_on = true;
 	result = cuda_follow_calls(subscriber) ?: cuda_follow_records();
+	if (!result && start_flusher()) {
+		cupti_watch_for_clients(library);
+		return;
+	}
 	if (result)
 		note_refusal(result);
-	else if (start_flusher())
-		return;
 	else
 		cuda_note(CUDA_UNSEEN "the agent could not start a thread: raise ulimit -u.");
-	cuda_switch_off();
 	withdraw();
 }
 
@@ -145,8 +168,13 @@ int InitializeInjection(void)
 	static atomic_flag was_called = ATOMIC_FLAG_INIT;
 	KEEP_ERRNO;
 
-	if (!atomic_flag_test_and_set(&was_called) && agent_is_recording() && cupti_load()) {
-		start();
+	if (atomic_flag_test_and_set(&was_called) || !agent_is_recording())
+		return 1;
+
+	void *library = cupti_load();
+
+	if (library) {
+		start(library);
 		agent_warm_up(&CALLER());
 	}
 	return 1;

@@ -16,8 +16,13 @@
 extern struct cupti_functions cupti;
 extern struct cuda_driver_functions cuda_driver;
 
-/* Fills in the two above. If it cannot, it says why in a note. */
-bool cupti_load(void);
+/* Fills in the two above, and returns libcupti. If it cannot, it says why in a note. */
+void *cupti_load(void);
+
+/* From then on, cuda_hand_over() is called before the job's own use of CUPTI. */
+void cupti_watch_for_clients(void *library);
+/* Returns once the agent has taken its last records and let go. */
+void cuda_hand_over(const char *call);
 
 void cuda_note(const char *format, ...) __attribute__((format(printf, 1, 2)));
 

@@ -121,7 +121,7 @@ static bool is_known(uint32_t version)
 	       (version >= CUPTI_FIRST_OF_13 && version <= CUPTI_LAST_OF_13);
 }
 
-static bool load(void)
+static void *load(void)
 {
 	static const char *const driver_names[] = { CUDA_DRIVER_FUNCTIONS(NAME_OF) NULL };
 	static const char *const cupti_names[] = { CUPTI_FUNCTIONS(NAME_OF) NULL };
@@ -146,15 +146,15 @@ static bool load(void)
 				      "13, or attach to the job for counts.",
 			  version);
 	else
-		return true;
-	return false;
+		return library;
+	return NULL;
 }
 
-bool cupti_load(void)
+void *cupti_load(void)
 {
-	bool is_loaded = load();
+	void *library = load();
 
 	/* The program must not take the error of a failed search for one of its own. */
 	dlerror();
-	return is_loaded;
+	return library;
 }

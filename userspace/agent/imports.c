@@ -191,6 +191,51 @@ bool imports_replace(const char *library, struct import *imports, size_t count)
 	return is_done;
 }
 
+struct export_change {
+	ElfW(Sym) * symbol;
+	void *function;
+};
+
+static int protection_of(const ElfW(Phdr) * part)
+{
+	return PROT_READ | (part->p_flags & PF_W ? PROT_WRITE : 0) |
+	       (part->p_flags & PF_X ? PROT_EXEC : 0);
+}
+
+static int change_if_owner(struct dl_phdr_info *info, size_t size __attribute__((unused)),
+			   void *context)
+{
+	const struct export_change *change = context;
+	ElfW(Addr) *value = &change->symbol->st_value;
+	void *page = (void *)((uintptr_t)value & -(uintptr_t)getpagesize());
+
+	for (const ElfW(Phdr) *part = info->dlpi_phdr; part < info->dlpi_phdr + info->dlpi_phnum;
+	     part++) {
+		if (part->p_type != PT_LOAD ||
+		    (uintptr_t)value - info->dlpi_addr - part->p_vaddr >= part->p_memsz)
+			continue;
+		if (!mprotect(page, 1, protection_of(part) | PROT_WRITE)) {
+			__atomic_store_n(value, (uintptr_t)change->function - info->dlpi_addr,
+					 __ATOMIC_RELEASE);
+			mprotect(page, 1, protection_of(part));
+		}
+		return 1;
+	}
+	return 0;
+}
+
+void imports_replace_export(const struct import *import)
+{
+	struct export_change change = { .function = import->replacement };
+	Dl_info place;
+
+	if (!dladdr1(import->original, &place, (void **)&change.symbol, RTLD_DL_SYMENT) ||
+	    !change.symbol || strcmp(place.dli_sname, import->name) != 0)
+		return;
+	HOLD_LOCK_OR_RETURN();
+	dl_iterate_phdr(change_if_owner, &change);
+}
+
 const char *imports_soname(void *library)
 {
 	const struct link_map *map;

@@ -16,5 +16,11 @@ struct import {
  */
 bool imports_replace(const char *library, struct import *imports, size_t count);
 
+/*
+ * Has dlsym(), and code that is bound from now on, find the replacement in place of the original,
+ * which must be set. After that, imports_replace() no longer finds it.
+ */
+void imports_replace_export(const struct import *import);
+
 /* Of a library that dlopen() returned. Empty if it has none. */
 const char *imports_soname(void *library);

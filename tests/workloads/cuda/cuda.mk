@@ -17,7 +17,8 @@ CUDA_STAND_IN = $(WORKLOAD_CC) -Wno-unused-parameter $(CUDA_INCLUDES) -shared -f
 CUDA_LINK = g++ -pthread -o $@ $^ -Wl,-rpath,'$$ORIGIN'
 
 ifneq ($(CUDA_HEADERS),)
-workloads: $(addprefix $(CUDA)/,libcupti.so.13 steps steps.so steps-static declarations ranges)
+workloads: $(addprefix $(CUDA)/,libcupti.so.13 client.so steps steps.so steps-static declarations \
+	ranges)
 check-full: cuda-variants
 bench: $(CUDA)/libcupti.so.13 $(CUDA)/steps $(CUDA)/ranges
 endif
@@ -44,6 +45,9 @@ $(CUDA)/cupti_call_names.inc: | $(CUDA)
 $(CUDA)/libcupti.so.13: $(addprefix tests/workloads/cuda/,cupti.c stand_in.h) \
 		$(CUDA)/cupti_call_names.inc $(CUDA)/libcuda.so.1
 	$(CUDA_STAND_IN)
+
+$(CUDA)/client.so: tests/workloads/cuda/client.c $(CUDA)/libcupti.so.13
+	$(CUDA_STAND_IN) $(CUDA)/libcupti.so.13
 
 $(CUDA)/libcudart-stand-in.so: tests/workloads/cuda/runtime.c $(CUDA)/libcuda.so.1
 	$(CUDA_STAND_IN) -ldl

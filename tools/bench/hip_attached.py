@@ -1,4 +1,4 @@
-"""HIP when attached, on AMD's real runtimes over the tests' software GPU, whose log is the truth."""
+"""HIP when attached, on AMD's real runtimes over the software GPU, whose log is the truth."""
 
 import os
 import subprocess
@@ -44,6 +44,7 @@ def run(bench: Bench, folder: Path, steps: list[str], is_attached: bool, log: ob
 
 
 def true_times(log: Path) -> Counter[int]:
+    """The device is a thread. When it wakes late its read index lags, which counts as error."""
     times: Counter[int] = Counter()
     for line in log.read_text().splitlines():
         _, _, kind, _, items, start, end, _ = line.split()

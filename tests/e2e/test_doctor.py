@@ -97,7 +97,7 @@ def test_an_agent_that_is_missing_fails_only_what_needs_it(work, pocl):
 
 
 @root
-def test_a_runtime_that_is_broken_or_that_is_not_followed(work, pocl):
+def test_a_runtime_that_is_broken_or_that_is_only_loaded(work, pocl):
     shutil.copy(WORKLOADS / "plugin-a.so", "libze_intel_gpu.so.1")
     broken = {"POCL_EXTRA_BUILD_FLAGS": "-Dkernel=nonsense", "POCL_KERNEL_CACHE": 0}
     parts = doctor(env=pocl | broken | {"LD_LIBRARY_PATH": work})
@@ -105,7 +105,7 @@ def test_a_runtime_that_is_broken_or_that_is_not_followed(work, pocl):
         parts,
         {
             "OpenCL": "fails: even unrecorded, .* builds a program.*clinfo",
-            "Level Zero": "limited: ",
+            "Level Zero": "works: .* loads. No kernel was tried",
         },
     )
 

@@ -1,4 +1,8 @@
-/* check_runtimes.c - launch OpenCL kernels under both kinds of recording, and find the rest. */
+/* check_runtimes.c - launch OpenCL and CUDA kernels under both kinds of recording; find the rest.
+ */
+#include <unistd.h>
+
+#include "agent_channel.h"
 #include "doctor/checkup.h"
 #include "doctor/trial_child.h"
 
@@ -10,11 +14,15 @@ static const struct runtime {
 	{ "CUDA", "CUDA, attached", TASK_CUDA, "nvidia-smi" },
 };
 
-static const struct {
-	const char *name, *libraries[3], *other_tool;
-} unsupported[] = {
-	{ "HIP", { "libhsa-runtime64.so.1", "/opt/rocm/lib/libhsa-runtime64.so.1" }, "rocprofv3" },
-	{ "Level Zero", { "libze_intel_gpu.so.1" }, "unitrace" },
+/* These take only compiled kernels, of which doctor has none. */
+static const struct untried_runtime {
+	const char *name, *libraries[3];
+	const char *device; /* or NULL */
+} untried_runtimes[] = {
+	{ "HIP",
+	  { "libhsa-runtime64.so.1", "/opt/rocm/lib/libhsa-runtime64.so.1" },
+	  AGENT_HSA_DEVICE },
+	{ "Level Zero", { "libze_intel_gpu.so.1" }, NULL },
 };
 
 static uint64_t count_kernels(const struct profile *profile, enum metric metric)
@@ -93,16 +101,26 @@ static bool can_load_any(const struct checkup *checkup, const char *const *libra
 	return found;
 }
 
+static void find_runtime(struct checkup *checkup, const struct untried_runtime *runtime)
+{
+	if (!can_load_any(checkup, runtime->libraries))
+		checkup_add(checkup, runtime->name, PART_ABSENT, "there is no %s",
+			    *runtime->libraries);
+	else if (runtime->device && access(runtime->device, F_OK))
+		checkup_add(checkup, runtime->name, PART_ABSENT, "there is no %s", runtime->device);
+	else if (!checkup->launched.profile)
+		checkup_add(checkup, runtime->name, PART_FAILS, NEEDS_RECORDING);
+	else
+		checkup_add(checkup, runtime->name, PART_WORKS,
+			    "%s loads. No kernel was tried: record a short job, and look for its "
+			    "kernels in the summary",
+			    *runtime->libraries);
+}
+
 void check_runtimes(struct checkup *checkup)
 {
 	for (size_t i = 0; i < G_N_ELEMENTS(runtimes); i++)
 		check_runtime(checkup, &runtimes[i]);
-	for (size_t i = 0; i < G_N_ELEMENTS(unsupported); i++)
-		if (can_load_any(checkup, unsupported[i].libraries))
-			checkup_add(checkup, unsupported[i].name, PART_LIMITED,
-				    "this version does not see its kernels: for those, use %s",
-				    unsupported[i].other_tool);
-		else
-			checkup_add(checkup, unsupported[i].name, PART_ABSENT, "there is no %s",
-				    *unsupported[i].libraries);
+	for (size_t i = 0; i < G_N_ELEMENTS(untried_runtimes); i++)
+		find_runtime(checkup, &untried_runtimes[i]);
 }

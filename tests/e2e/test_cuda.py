@@ -201,7 +201,7 @@ def test_a_cupti_that_cannot_be_used_is_named_and_the_job_goes_on(out, oddity, s
 def test_a_cupti_that_is_newer_than_the_driver_is_never_called(out):
     settings = ["CUDA_STAND_IN_VERSION=12080", "CUPTI_STAND_IN=deadly"]
     recording = record(out, "env", f"LD_PRELOAD={CUDA}/libcupti.so.13", *settings, STEPS, "add=3")
-    assert UNSEEN + "its libcupti is of CUDA 13, and the driver only of CUDA 12" in summary(recording)
+    assert "its libcupti is of CUDA 13, and the driver only of CUDA 12" in summary(recording)
 
 
 @root

@@ -41,8 +41,11 @@ void cupti_watch_for_clients(void *library)
 	static struct import *const imports[] = { FIRST_CALLS(ADDRESS) };
 
 	for (size_t i = 0; i < sizeof(imports) / sizeof(imports[0]); i++) {
-		if (!(imports[i]->original = dlsym(library, imports[i]->name)))
+		void *function = dlsym(library, imports[i]->name);
+
+		if (!function)
 			continue;
+		imports[i]->original = function;
 		imports_replace("libcupti", imports[i], 1);
 		imports_replace_export(imports[i]);
 	}

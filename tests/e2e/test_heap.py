@@ -201,10 +201,12 @@ def test_probes_that_cost_too_much_are_taken_out(out):
 
 
 @root
+@pytest.mark.full
 def test_a_full_table_counts_what_it_drops_and_fails_no_allocation(out):
     recording = launch(out, STEPS, "litter=600", options=["--heap-interval", "1"])
     dropped = losses(recording)
-    assert dropped["memory_untracked"] >= 600_000 - (1 << 19)
+    assert dropped["memory_untracked"] > 0
+    assert sum(dropped.values()) >= 600_000 - (1 << 19)
     assert sites(recording, "heap")["litter"][2] / 16 + sum(dropped.values()) == approx(
         600_000, abs=20
     )

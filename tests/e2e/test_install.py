@@ -75,7 +75,7 @@ def test_no_toolchain_is_linked_and_the_agents_need_glibc_alone(tree):
 
 def test_a_moved_tree_records_with_its_own_agents(tree, work, out):
     (work / "link").symlink_to(tree / "bin/rankflame")
-    job = ["sh", "-c", 'echo "$OPENCL_LAYERS:$LD_PRELOAD"; "$0" 0.2', SPINNER]
+    job = ["sh", "-c", 'echo "$OPENCL_LAYERS:$LD_PRELOAD:$LD_LIBRARY_PATH"; "$0" 0.2', SPINNER]
     options = ["--heap", "--sampler", "timer"]
     result = run(*record_command(out, *job, options=options, program=work / "link"))
     assert set(map(Path, result.stdout.strip().split(":"))) == set(tree.glob("lib/rankflame/*"))

@@ -126,7 +126,7 @@ def test_a_process_left_behind_does_not_keep_the_wrapper(out):
 
 
 def test_under_sudo_the_job_and_its_results_are_the_users(out, work, public_build):
-    report = 'grep -E "^(Uid|Gid|Groups|Cap|NoNew)" /proc/self/status; echo $LD_LIBRARY_PATH'
+    report = 'grep -E "^(Uid|Gid|Groups|Cap|NoNew)" /proc/self/status; echo ${LD_LIBRARY_PATH#*:}'
     rank = ["sh", "-c", f'{report}; touch written; "$0" 0.2', public_build / "workloads/spinner"]
     job = [*MPIRUN["openmpi"], "-n", 1, *rank]
     env = {"LD_LIBRARY_PATH": "/opt/lib", "HOME": work, "OMPI_ALLOW_RUN_AS_ROOT": 0}

@@ -291,6 +291,7 @@ static void unsampled_time_over_a_fifth_puts_the_verdict_in_doubt(G_GNUC_UNUSED 
 {
 	assert_omits(summary_with_unsampled(1900), "this may be wrong");
 	assert_says(summary_with_unsampled(2100), "this may be wrong");
+	assert_says(summary_with_unsampled(2100), "0 lost, 2.10 s unsampled");
 }
 
 static void processes_without_ranks_stand_for_themselves(G_GNUC_UNUSED void **state)

@@ -205,6 +205,23 @@ static int give_up(struct worker *worker, int code, struct error *err)
 		    "reinstall it");
 }
 
+static int exchange(struct worker *worker, enum message_kind kind, const struct binary_file *file,
+		    GVariant *body, struct message *reply)
+{
+	return send_request(worker, kind, body, file->fd) ?: await_reply(worker, file, reply);
+}
+
+/* It may have been dying already when it was asked, which is not the file's fault. */
+static bool was_killed(const struct worker *worker)
+{
+	siginfo_t end = { 0 };
+
+	setpriority(PRIO_PROCESS, worker->pid, getpriority(PRIO_PROCESS, 0));
+	kill(worker->pid, SIGKILL);
+	return !TEMP_FAILURE_RETRY(waitid(P_PID, worker->pid, &end, WEXITED | WNOWAIT)) &&
+	       end.si_code == CLD_KILLED && end.si_status == SIGKILL;
+}
+
 static int ask(struct worker *worker, enum message_kind kind, const struct binary_file *file,
 	       GVariant *floating_body, struct message *reply, struct error *err)
 {
@@ -213,11 +230,18 @@ static int ask(struct worker *worker, enum message_kind kind, const struct binar
 	if (__atomic_load_n(&worker->is_cancelled, __ATOMIC_SEQ_CST))
 		return give_up(worker, -ECANCELED, err);
 
+	pid_t earlier = worker->pid;
 	int result = ensure_process(worker, err);
 
 	if (result)
 		return result;
-	result = send_request(worker, kind, body, file->fd) ?: await_reply(worker, file, reply);
+	result = exchange(worker, kind, file, body, reply);
+	if (result == -EPIPE && worker->pid == earlier && was_killed(worker)) {
+		stop_process(worker);
+		if ((result = ensure_process(worker, err)))
+			return result;
+		result = exchange(worker, kind, file, body, reply);
+	}
 	if (result)
 		return give_up(worker, result, err);
 	return reply->kind == REPLY_ERROR ? reply_read_error(reply->body, err) : 0;

@@ -7,6 +7,7 @@
 #include "base/clock.h"
 #include "base/moment.h"
 #include "output/layout.h"
+#include "output/summary.h"
 #include "output/units.h"
 
 #define MAX_LABEL_WIDTH 60
@@ -184,6 +185,9 @@ char *headline_quality(const struct profile *profile, const struct rank *rank)
 	g_string_append_printf(
 		text, ", %s lost",
 		format_count(rank ? rank->lost_samples : profile->lost_samples).text);
+	if (!rank && summary_unsampled_ns(profile) >= NOTABLE_UNSAMPLED_NS)
+		g_string_append_printf(text, ", %s unsampled",
+				       format_time(summary_unsampled_ns(profile)).text);
 	if (samples)
 		g_string_append_printf(text, ", %s complete stacks",
 				       format_share((double)(samples - cut) / samples).text);

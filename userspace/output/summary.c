@@ -7,7 +7,6 @@
 #include "output/units.h"
 
 #define MIN_COMMAND_WIDTH 16
-#define NOTABLE_UNSAMPLED_NS (100 * NS_PER_MS)
 
 static void write_command_with(const struct profile *profile, const char *figures, FILE *out)
 {

@@ -24,6 +24,7 @@ void summary_write_caveats(const struct profile *profile, FILE *out);
 
 /* CPU time that the way of sampling could not see. */
 double summary_unsampled_ns(const struct profile *profile);
+#define NOTABLE_UNSAMPLED_NS 100e6
 
 /* The heading of a column of GPU time, which says who measured it. */
 const char *gpu_time_heading(const struct profile *profile);

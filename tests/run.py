@@ -15,7 +15,7 @@ BUILD = Path(os.environ.get("RANKFLAME_BUILD", "build"))
 FULL_FUZZ_SCALE = 20
 UNIT_TIME_LIMIT_S = 600
 # These run side by side. tests/e2e/conftest.py says which tests each has.
-SHARES = ("guest", "services", "rest")
+SHARES = ("guest", "services", "gpu", "rest")
 
 
 def lint() -> Counter[str]:

@@ -4,6 +4,7 @@ import contextlib
 import ctypes
 import functools
 import os
+import re
 import shutil
 import signal
 import socket
@@ -25,6 +26,8 @@ DEFAULT_TIME_LIMIT_S = 120
 GUEST_TIME_LIMIT_S = 600
 KERNELS = ["6.1", *(pytest.param(series, marks=pytest.mark.full) for series in ("6.12", "5.10"))]
 SERVICES = {"new_daemon"}
+SHARES = ["guest", "services", "gpu", "rest"]
+GPU_FILES = re.compile("opencl|hip|cuda|level_zero|sycl|nvml|gpu|device|ranges|rocprof|doctor")
 CLONE_NEWNS = 0x20000
 CLONE_NEWUTS = 0x4000000
 CLONE_NEWNET = 0x40000000
@@ -32,7 +35,7 @@ CLONE_NEWNET = 0x40000000
 
 def pytest_addoption(parser):
     parser.addoption("--full", action="store_true", help="run the long variants too")
-    parser.addoption("--share", choices=["guest", "services", "rest"], help="run only these")
+    parser.addoption("--share", choices=SHARES, help="run only these")
 
 
 def pytest_sessionstart():
@@ -50,7 +53,9 @@ def share_of(item):
     """A guest keeps one CPU busy, and tests of services mostly wait."""
     if "new_guest" in item.fixturenames:
         return "guest"
-    return "services" if SERVICES & {*item.fixturenames} else "rest"
+    if SERVICES & {*item.fixturenames}:
+        return "services"
+    return "gpu" if GPU_FILES.search(item.path.name) else "rest"
 
 
 def pytest_collection_modifyitems(config, items):

@@ -444,6 +444,7 @@ def test_a_thread_samples_a_queue_that_the_module_cannot_pin(guest, out):
     assert "a thread looked at their queues" in summary(recording)
 
 
+@pytest.mark.full
 def test_the_module_refuses_bad_watches_and_outlasts_their_memory(guest):
     watch = WORKLOADS / "doorbell/watch"
     with guest.loaded(guest.build_modules(REPOSITORY) / "rankflame.ko"):

@@ -83,6 +83,7 @@ def test_it_fails_where_record_does_and_with_its_words(work, out, public_build):
 
 
 @root
+@pytest.mark.full
 def test_an_agent_that_is_missing_fails_only_what_needs_it(work, pocl):
     parts = doctor(program=shutil.copy(RANKFLAME, work / "rankflame"), env=pocl)
     assert_parts(
@@ -151,6 +152,7 @@ def test_a_module_for_another_kernel_is_named_with_both_releases(guest, work):
     assert re.search(words, doctor()["Kernel module"])
 
 
+@pytest.mark.full
 def test_drivers_and_the_module_on_other_kernels(guest, work):
     modules = guest.build_modules(REPOSITORY / "tests/modules/drivers")
     module = shutil.copy(guest.build_modules(REPOSITORY) / "rankflame.ko", work / "rankflame.ko")

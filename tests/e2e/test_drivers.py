@@ -129,6 +129,7 @@ def test_scheduler_jobs_go_to_their_rank_ring_and_stack(guest, modules, out):
     assert recording.ranks()[2]["gpu_s"] == seconds((2, GPU_1, gfx))
 
 
+@pytest.mark.full
 def test_a_driver_comes_and_goes_during_a_recording_without_tracefs(guest, modules, out):
     """Of its jobs, one fails, one never completes, and one waits behind that."""
     steps = ["plain,0,3,100000", "failing,0,1,1000", "wait", "hanging,1,1,1000", "other,1,1,1000"]
@@ -157,6 +158,7 @@ def test_a_driver_comes_and_goes_during_a_recording_without_tracefs(guest, modul
     assert "Lost 2 times of GPU jobs because those jobs were never seen" in summary_of(recording)
 
 
+@pytest.mark.full
 def test_the_scheduler_of_linux_6_17_when_attached(guest, modules, out):
     script = f"""
         mkfifo /run/go; trap 'rm /run/go' EXIT
@@ -188,6 +190,7 @@ def test_amdgpus_own_jobs_are_not_the_users(guest, modules, out):
     assert losses_of(recording) == {}
 
 
+@pytest.mark.full
 def test_xes_own_jobs_and_long_running_queues(guest, modules, out):
     steps = ["xe_own,0,2,1000", "xe_bind,0,2,1000", "wait", "xe,0,5,60000", "xe_long,1,3,50000"]
     with (
@@ -237,7 +240,9 @@ def test_i915_requests_are_timed_with_the_module_and_only_counted_without(guest,
     }
 
 
-@pytest.mark.parametrize("driver", ["amdgpu", "i915", "xe"])
+@pytest.mark.parametrize(
+    "driver", ["amdgpu", *(pytest.param(name, marks=pytest.mark.full) for name in ("i915", "xe"))]
+)
 def test_buffers_are_charged_to_the_code_that_made_them(guest, out, driver):
     module = guest.build_modules(REPOSITORY / "tests/modules/buffers") / "buffer_gpu.ko"
     with real_driver(guest, driver, AMDGPU_FIELDS if driver == "amdgpu" else ()) as offsets:

@@ -265,6 +265,7 @@ def test_each_window_is_pushed_with_job_and_rank(new_daemon, pyroscope, token_fi
     wait_for(lambda: pushed_milliseconds() == approx(1000 * seconds, abs=0.5))
 
 
+@pytest.mark.full
 def test_errors_and_hangs_of_pyroscope_cost_only_pushes(new_daemon, pyroscope, token_file):
     pyroscope.statuses = [400, "hang", 503, 429, 500, 503]
     daemon = new_daemon(

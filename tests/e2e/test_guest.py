@@ -16,6 +16,7 @@ def test_a_script_runs_on_the_other_kernel_and_shares_files(guest, work):
         guest.run("false")
 
 
+@pytest.mark.full
 def test_tidying_up_ends_processes_and_resets_the_cpus(guest):
     pid = guest.run("echo 1 >/sys/devices/system/cpu/cpu1/online; sleep infinity & echo $!").stdout
     assert guest.run(f"kill -0 {pid} nproc").stdout == "2\n"

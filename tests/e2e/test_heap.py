@@ -86,6 +86,7 @@ def test_each_site_matches_the_programs_ledger(out, way, allocator):
     assert ("µs to each call" in summary(recording)) == (way == "attached")
 
 
+@pytest.mark.full
 def test_attached_on_other_kernels(guest, out):
     script = f"""
         echo 1 >/proc/sys/vm/overcommit_memory # it asks for more than the guest has
@@ -232,6 +233,7 @@ def peaks_by_caller(stacks):
 
 
 @root
+@pytest.mark.full
 def test_the_top_sites_of_lammps_agree_with_heaptrack(out, work):
     if not shutil.which("heaptrack"):
         pytest.skip("needs heaptrack")

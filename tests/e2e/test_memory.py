@@ -179,6 +179,7 @@ def test_a_rank_that_is_killed_for_memory(out, memory_cgroup):
     assert [row["oom_killed"] for row in recording.ranks()] == [0, 1]
 
 
+@pytest.mark.full
 def test_a_kill_on_other_kernels_at_the_limit_of_a_parent_cgroup(guest, out):
     guest.run(f"""
         cd /sys/fs/cgroup; echo +memory >cgroup.subtree_control

@@ -126,6 +126,7 @@ def race_with_the_driver(guest, module, driver, rounds):
 
 
 @pytest.mark.parametrize("stress", [unload_under_load, race_with_the_driver])
+@pytest.mark.full
 def test_coming_and_going_under_load(guest, module, driver, stress):
     stress(guest, module, driver, rounds=3)
 

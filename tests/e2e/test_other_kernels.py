@@ -21,44 +21,44 @@ SECONDS = 0.7
 NEWER_CLANG = "clang-19"
 
 
-@pytest.fixture(scope="module")
-def recorded(guest, scratch):
-    """The directory in which the guest left its recordings. They are read on this machine."""
-    directory = scratch()
-    plugins = [WORKLOADS / "plugin-a.so", WORKLOADS / "plugin-b.so"]
-    jobs = {
-        "frames": [WORKLOADS / "special_frames", SECONDS],
-        "deep": [WORKLOADS / "spinner-first", SECONDS, WORKLOADS / "recursion", 300, SECONDS],
-        "plugins": [WORKLOADS / "plugin_host", *plugins, SECONDS / 2, 1],
-        "ranks": [*MPIRUN["openmpi"], "-n", 2, WORKLOADS / "staircase-openmpi", SECONDS],
-    }
-    for name, job in jobs.items():
-        guest.run(record_command(directory / name, *job, rate=RATE))
-    return directory
+@pytest.fixture
+def record(guest, out):
+    """Records in the guest, to be read on this machine."""
+
+    def record(*job):
+        guest.run(record_command(out, *job, rate=RATE))
+        return Recording(out)
+
+    return record
 
 
-def test_plt_vdso_kernel_and_signal_frames(recorded):
-    stacks = Recording(recorded / "frames").stacks()
+def test_plt_vdso_kernel_and_signal_frames(record):
+    stacks = record(WORKLOADS / "special_frames", SECONDS).stacks()
     for caller in "through_plt", "through_vdso", "through_kernel", "through_signal":
         assert_spinner(stacks, ("main", caller), SECONDS, RATE)
     assert stacks.through("through_kernel").through("vfs_read_[k]").seconds > SECONDS / 3
 
 
-def test_exec_and_deep_stacks(recorded):
-    stacks = Recording(recorded / "deep").stacks()
+@pytest.mark.full
+def test_exec_and_deep_stacks(record):
+    job = [WORKLOADS / "spinner-first", SECONDS, WORKLOADS / "recursion", 300, SECONDS]
+    stacks = record(*job).stacks()
     assert_spinner(stacks, ("main", "first_work"), SECONDS, RATE)
     assert_spinner(stacks, ("main", *["descend"] * 300, "bottom_work"), SECONDS, RATE)
 
 
-def test_libraries_at_one_address(recorded):
-    stacks = Recording(recorded / "plugins").stacks()
+@pytest.mark.full
+def test_libraries_at_one_address(record):
+    plugins = [WORKLOADS / "plugin-a.so", WORKLOADS / "plugin-b.so"]
+    stacks = record(WORKLOADS / "plugin_host", *plugins, SECONDS / 2, 1).stacks()
     for name in "ab":
         path = [f"host_of_{name}", "plugin_run", f"plugin_{name}_caller", f"plugin_{name}_work"]
         assert_seconds(stacks.through("main", *path), SECONDS, RATE)
 
 
-def test_ranks(recorded):
-    recording = Recording(recorded / "ranks")
+@pytest.mark.full
+def test_ranks(record):
+    recording = record(*MPIRUN["openmpi"], "-n", 2, WORKLOADS / "staircase-openmpi", SECONDS)
     assert [row["rank"] for row in recording.ranks()] == [0, 1]
     for rank in 0, 1:
         stacks = recording.stacks("--ranks", rank)

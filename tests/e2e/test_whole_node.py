@@ -61,7 +61,11 @@ def test_two_jobs_of_two_users(guest, out, public_build):
     "step",
     [
         pytest.param("mount/app 0.03", id="one-file"),
-        pytest.param("cp mount/app mount/$i; mount/$i 0.03; rm mount/$i", id="deleted"),
+        pytest.param(
+            "cp mount/app mount/$i; mount/$i 0.03; rm mount/$i",
+            id="deleted",
+            marks=pytest.mark.full,
+        ),
     ],
 )
 def test_short_lived_processes_and_an_unmount(guest, out, step, count):

@@ -21,6 +21,8 @@ struct object {
 
 struct search {
 	const char *library;
+	const struct import *imports;
+	size_t count;
 	struct object *found;
 };
 
@@ -50,6 +52,51 @@ static bool needs(const struct object *object, const char *library)
 	return false;
 }
 
+typedef bool slot_visitor(const struct object *object, void **slot, void *replacement);
+
+static bool visit_table(const struct object *object, const ElfW(Rela) * relocations, size_t first,
+			size_t size, const struct import *import, slot_visitor *visit)
+{
+	const ElfW(Sym) *symbols = table_of(object, DT_SYMTAB);
+	const char *texts = table_of(object, DT_STRTAB);
+
+	for (size_t i = first; relocations && i < size / sizeof(*relocations); i++) {
+		const ElfW(Sym) *symbol = &symbols[ELF64_R_SYM(relocations[i].r_info)];
+		uint32_t type = ELF64_R_TYPE(relocations[i].r_info);
+
+		if ((type == R_X86_64_JUMP_SLOT || type == R_X86_64_GLOB_DAT) &&
+		    symbol->st_shndx == SHN_UNDEF &&
+		    !strcmp(texts + symbol->st_name, import->name) &&
+		    !visit(object, (void **)(object->base + relocations[i].r_offset),
+			   import->replacement))
+			return false;
+	}
+	return true;
+}
+
+/* Ends with false as soon as a visit does. */
+static bool visit_slots(const struct object *object, const struct import *imports, size_t count,
+			slot_visitor *visit)
+{
+	for (size_t i = 0; i < count; i++)
+		if (!visit_table(object, table_of(object, DT_JMPREL), 0,
+				 value_of(object, DT_PLTRELSZ), &imports[i], visit) ||
+		    !visit_table(object, table_of(object, DT_RELA), value_of(object, DT_RELACOUNT),
+				 value_of(object, DT_RELASZ), &imports[i], visit))
+			return false;
+	return true;
+}
+
+static bool is_replaced(const struct object *object __attribute__((unused)), void **slot,
+			void *replacement)
+{
+	return *slot == replacement;
+}
+
+/*
+ * An object that is done is passed over. Opening it again would wait for every library that another
+ * thread is loading, perhaps while our caller holds a lock that its constructor wants.
+ */
 static int consider(struct dl_phdr_info *info, size_t size __attribute__((unused)), void *context)
 {
 	struct search *search = context;
@@ -67,7 +114,8 @@ static int consider(struct dl_phdr_info *info, size_t size __attribute__((unused
 			object.sealed_end = (start + part->p_memsz) & page_mask;
 		}
 	}
-	if (!object.dynamic || !needs(&object, search->library))
+	if (!object.dynamic || !needs(&object, search->library) ||
+	    visit_slots(&object, search->imports, search->count, is_replaced))
 		return 0;
 
 	size_t path_size = strlen(info->dlpi_name) + 1;
@@ -82,10 +130,8 @@ static int consider(struct dl_phdr_info *info, size_t size __attribute__((unused
 }
 
 /* Our lock keeps fork() out: a child would inherit the loader's, held for good. */
-static struct object *find_objects(const char *library)
+static struct object *find_objects(struct search search)
 {
-	struct search search = { library, NULL };
-
 	HOLD_LOCK_OR_RETURN(NULL);
 	dl_iterate_phdr(consider, &search);
 	return search.found;
@@ -125,38 +171,11 @@ static bool write_slot(const struct object *object, void **slot, void *function)
 	return true;
 }
 
-static bool replace_in_table(const struct object *object, const ElfW(Rela) * relocations,
-			     size_t first, size_t size, const struct import *import)
-{
-	const ElfW(Sym) *symbols = table_of(object, DT_SYMTAB);
-	const char *texts = table_of(object, DT_STRTAB);
-
-	for (size_t i = first; relocations && i < size / sizeof(*relocations); i++) {
-		const ElfW(Sym) *symbol = &symbols[ELF64_R_SYM(relocations[i].r_info)];
-		uint32_t type = ELF64_R_TYPE(relocations[i].r_info);
-
-		if ((type == R_X86_64_JUMP_SLOT || type == R_X86_64_GLOB_DAT) &&
-		    symbol->st_shndx == SHN_UNDEF &&
-		    !strcmp(texts + symbol->st_name, import->name) &&
-		    !write_slot(object, (void **)(object->base + relocations[i].r_offset),
-				import->replacement))
-			return false;
-	}
-	return true;
-}
-
 /* The lock keeps another thread from sealing a page again before this one has written to it. */
 static bool replace_all(const struct object *object, const struct import *imports, size_t count)
 {
 	HOLD_LOCK_OR_RETURN(false);
-	for (size_t i = 0; i < count; i++)
-		if (!replace_in_table(object, table_of(object, DT_JMPREL), 0,
-				      value_of(object, DT_PLTRELSZ), &imports[i]) ||
-		    !replace_in_table(object, table_of(object, DT_RELA),
-				      value_of(object, DT_RELACOUNT), value_of(object, DT_RELASZ),
-				      &imports[i]))
-			return false;
-	return true;
+	return visit_slots(object, imports, count, write_slot);
 }
 
 /* dlopen() waits until the object is relocated, and keeps it from being unloaded. */
@@ -179,9 +198,10 @@ static bool replace_in_object(const struct object *object, struct import *import
 
 bool imports_replace(const char *library, struct import *imports, size_t count)
 {
+	struct search search = { library, imports, count, NULL };
 	bool is_done = true;
 
-	for (struct object *object = find_objects(library), *next; object; object = next) {
+	for (struct object *object = find_objects(search), *next; object; object = next) {
 		is_done &= replace_in_object(object, imports, count);
 		next = object->next;
 		free(object);

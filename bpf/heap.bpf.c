@@ -154,16 +154,3 @@ static __always_inline int on_probe(const struct pt_regs *registers, __u64 cooki
 		enter(process, registers, role);
 	return 0;
 }
-
-/* Only one of the two is loaded. */
-SEC("uprobe")
-int on_linked_probe(struct pt_regs *registers)
-{
-	return on_probe(registers, bpf_get_attach_cookie(registers));
-}
-
-SEC("uprobe")
-int on_traced_probe(struct pt_regs *registers)
-{
-	return on_probe(registers, cookie_of_traced_probe());
-}

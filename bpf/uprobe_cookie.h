@@ -52,3 +52,19 @@ static __always_inline __u64 cookie_of_traced_probe(void)
 
 	return cookie ? *cookie : 0;
 }
+
+/* Each file that includes this defines it. */
+static __always_inline int on_probe(const struct pt_regs *registers, __u64 cookie);
+
+/* Only one of the two is loaded. */
+SEC("uprobe")
+int on_linked_probe(struct pt_regs *registers)
+{
+	return on_probe(registers, bpf_get_attach_cookie(registers));
+}
+
+SEC("uprobe")
+int on_traced_probe(struct pt_regs *registers)
+{
+	return on_probe(registers, cookie_of_traced_probe());
+}

@@ -46,16 +46,19 @@ def test_a_span_has_what_ran_in_it_and_is_stated(new_daemon):
     between = time.time()
     daemon.run_job(SECOND, 0.5, job=2)
     daemon.await_end_of(2)
+
+    def read_settled(place):
+        """Samples that wait for an unwind table come after their job's end."""
+        spans = [("--until", iso(between)), ("--since", iso(between)), ("--since", "2h ago")]
+        before, *parts = (daemon.stacks(*span, *place) for span in (spans[-1], *spans))
+        return before.seconds == parts[-1].seconds > 0.75 and parts
+
     for place in (), (daemon.history.directory,):
-        early, late = (
-            daemon.stacks(option, iso(between), *place) for option in ("--until", "--since")
-        )
+        early, late, whole = wait_for(lambda place=place: read_settled(place))
         assert_spinner(early, ("main", "first_work"), 0.5, RATE)
         assert_spinner(late, ("main", "second_work"), 0.5, RATE)
         assert "second_work" not in early.names and "first_work" not in late.names
-        assert early.seconds + late.seconds == approx(
-            daemon.stacks("--since", "2h ago", *place).seconds
-        )
+        assert early.seconds + late.seconds == approx(whole.seconds)
 
     tokyo = {"TZ": "Asia/Tokyo"}
     since, until = (

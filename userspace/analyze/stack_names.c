@@ -92,7 +92,7 @@ static const struct frame *function_frame(struct stack_names *names, const struc
 	}
 	if (kind_of(module, function) == FRAME_GPU)
 		name = gpu_kernel_name(profile, file, name);
-	if (name && function->module == row->module) {
+	if (function && name && function->module == row->module) {
 		const struct frame **known =
 			&names->frames[function -
 				       (const struct function_row *)names->rows->functions->data];

@@ -138,13 +138,15 @@ def test_cpus_that_are_offline_and_come_back(guest, out):
         guest,
         f"""
         set_cpu_1() {{ echo $1 >/sys/devices/system/cpu/cpu1/online; }}
+        events() {{ ls -l /proc/$(pgrep -x rf-collector)/fd | grep -c perf_event; }}
+        has_more_events() {{ (($(events) > before)); }}
         set_cpu_1 0
         attach -o out --pid $$
         touch $GATE
         {SPINNER} {SECONDS}
-        set_cpu_1 1; sleep 2
+        before=$(events); set_cpu_1 1; await has_more_events; sleep 2
         taskset -c 1 {FIRST} {SECONDS}
-        set_cpu_1 0; set_cpu_1 1; sleep 2
+        set_cpu_1 0; set_cpu_1 1; sleep 4
         taskset -c 1 {SECOND} {SECONDS}
         detach""",
     )

@@ -49,7 +49,14 @@ def cuda(bench: Bench) -> Iterator[Figure]:
     error = abs(row["total_ns"] / (MANY_LAUNCHES * KERNEL_NS) - 1)
     yield Figure("CUDA: error of their time", "%", 100 * error, at_most=1)
     growth_mib = (late_kib - early_kib) / 1024
-    yield Figure("CUDA: growth after the first fifth", "MiB", growth_mib, at_most=2)
+    yield Figure("CUDA: growth after the first fifth", "MiB", growth_mib)
+
+    # The buffers that CUPTI fills between two flushes take most of a million to reach their size.
+    run = bench.under_rankflame([steps, *[f"time={MANY_LAUNCHES}"] * 2, "wait"])
+    _, early_kib, _, late_kib = map(float, run.output.split())
+    yield Figure(
+        "CUDA: growth in a second million", "MiB", (late_kib - early_kib) / 1024, at_most=2
+    )
 
 
 def cuda_attached(bench: Bench) -> Iterator[Figure]:

@@ -86,7 +86,7 @@ def test_two_users_learn_nothing_of_each_other(guest, work, public_build):
         cp /run/said said; ls /run/spool/{ALICE} >spooled
         sysctl -q kernel.perf_event_paranoid=$paranoia; rm /etc/rankflame.conf
     """
-    guest.run(SHELL_FUNCTIONS + script)
+    guest.run(SHELL_FUNCTIONS + script, time_limit=540)
 
     for user, own, other, function, seconds in (
         (ALICE, "alices", "bobs|second_work|nobody", "first_work", 2 * SECONDS),

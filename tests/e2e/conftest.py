@@ -40,6 +40,9 @@ def pytest_addoption(parser):
 
 def pytest_sessionstart():
     """MPI launchers listen on every address, and tests mount: keep both from the machine."""
+    # A shell's background job ignores these, and would pass that on to what the tests interrupt.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
+    signal.signal(signal.SIGQUIT, signal.SIG_DFL)
     if os.geteuid() != 0:
         return
     if ctypes.CDLL(None).unshare(CLONE_NEWNS | CLONE_NEWUTS | CLONE_NEWNET) != 0:

@@ -244,7 +244,7 @@ def test_a_program_that_confines_itself_is_not_killed_for_the_timers_calls(user)
 @only_timer
 def test_a_filter_that_a_program_inherits_within_the_job_keeps_the_timer_off(user):
     confine = [user.workloads / "refuse_call", "socket", "kill"]
-    recording = user.record(*confine, user.workloads / "spinner", 0.5)
+    recording = user.record(*confine, user.workloads / "spinner", 2)
     assert re.search("spinner ran without the timer.*seccomp", summary(recording))
 
 

@@ -140,7 +140,7 @@ def test_cpus_that_are_offline_and_come_back(guest, out):
         set_cpu_1() {{ echo $1 >/sys/devices/system/cpu/cpu1/online; }}
         events() {{ ls -l /proc/$(pgrep -x rf-collector)/fd | grep -c perf_event; }}
         has_more_events() {{ (($(events) > before)); }}
-        set_cpu_1 0
+        set_cpu_1 1; taskset -c 1 true; set_cpu_1 0
         attach -o out --pid $$
         touch $GATE
         {SPINNER} {SECONDS}

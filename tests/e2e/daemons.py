@@ -32,6 +32,12 @@ def iso(seconds):
     return datetime.fromtimestamp(seconds, UTC).isoformat()
 
 
+def lifetime(job):
+    return (
+        datetime.fromisoformat(job["end"]) - datetime.fromisoformat(job["start"])
+    ).total_seconds()
+
+
 def own_cgroup():
     mounts = [line.split() for line in Path("/proc/self/mounts").read_text().splitlines()]
     roots = [mount[1] for mount in mounts if mount[2] == "cgroup2"]

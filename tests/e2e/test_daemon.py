@@ -5,13 +5,12 @@ import re
 import shutil
 import signal
 import time
-from datetime import datetime
 from pathlib import Path
 
 import pytest
 from pytest import approx
 
-from daemons import RATE, sql
+from daemons import RATE, lifetime, sql
 from harness import (
     SPINNER,
     WORKLOADS,
@@ -35,12 +34,6 @@ LOW_LIMIT = ["prlimit", "--nofile=1024", "setpriv", "--bounding-set=-sys_resourc
 
 def collector_of(daemon):
     return wait_for_descendants(daemon.process.pid, "rf-collector")[0]
-
-
-def lifetime(job):
-    return (
-        datetime.fromisoformat(job["end"]) - datetime.fromisoformat(job["start"])
-    ).total_seconds()
 
 
 def samples_in(store):

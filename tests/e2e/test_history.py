@@ -12,7 +12,7 @@ from zoneinfo import ZoneInfo
 import pytest
 from pytest import approx
 
-from daemons import RATE, iso
+from daemons import RATE, iso, lifetime
 from gpu_stand_in import GIB, HOLDER, Client, StandInNode
 from harness import (
     AS_NOBODY,
@@ -291,7 +291,8 @@ def test_jobs_are_flagged_for_what_admins_look_for(new_daemon, work):
     expected["uneven"] |= {"imbalance"} if imbalance_pct >= 10 else set()
     assert abs(rows["works"]["cores_used_pct"] - used_pct) < 15
     for job in "works", "uneven":
-        expected[job] |= {"idle_cores"} if rows[job]["cores_used_pct"] < 50 else set()
+        is_idle = rows[job]["cores_used_pct"] < 50 and lifetime(rows[job]) >= 3
+        expected[job] |= {"idle_cores"} if is_idle else set()
     assert {job: set((row["flags"] or "").split()) for job, row in rows.items()} == expected
     assert [
         (rows[job]["gpus"], rows[job]["idle_gpus"]) for job in ("sleeps", "wastes", "works")

@@ -8,30 +8,14 @@
 #include "agent/lock.h"
 #include "agent/sycl_range.h"
 
-/* Kept for good, since a launch may be reported while its code is unloaded. */
-struct name {
-	uint64_t hash;
-	char text[];
-};
-
 struct kernel {
 	uint64_t object;
-	const char *name;
+	const char *name; /* kept for good: a launch may be reported while its code is unloaded */
 	bool has_descriptor;
 	struct amd_descriptor descriptor;
 };
 
 static struct index names, kernels;
-
-static const char *keep_name(const char *text, size_t length)
-{
-	uint64_t hash = hash_bytes(0, text, length);
-	struct name *name = index_find(&names, hash);
-
-	if (!name && (name = index_add(&names, hash, sizeof(*name) + length + 1)))
-		memcpy(name->text, text, length);
-	return name ? name->text : NULL;
-}
 
 /* descriptor may be NULL. */
 static void remember(uint64_t object, const char *symbol, const void *descriptor)
@@ -44,7 +28,7 @@ static void remember(uint64_t object, const char *symbol, const void *descriptor
 
 	if (!kernel)
 		return;
-	kernel->name = keep_name(symbol, length ?: strlen(symbol));
+	kernel->name = index_keep_text(&names, symbol, length ?: strlen(symbol), SIZE_MAX);
 	/* Before version 3, code objects had neither the suffix nor this kind of descriptor. */
 	kernel->has_descriptor = length && descriptor;
 	if (kernel->has_descriptor)

@@ -60,3 +60,17 @@ uint64_t hash_bytes(uint64_t hash, const void *bytes, size_t size)
 	memcpy(&word, next, size);
 	return hash_word(hash, word);
 }
+
+const char *index_keep_text(struct index *index, const char *text, size_t length, size_t count_max)
+{
+	uint64_t key = hash_bytes(0, text, length);
+	struct {
+		uint64_t key;
+		char text[];
+	} *kept = index_find(index, key);
+
+	if (!kept && index->count < count_max &&
+	    (kept = index_add(index, key, sizeof(*kept) + length + 1)))
+		memcpy(kept->text, text, length);
+	return kept ? kept->text : NULL;
+}

@@ -27,3 +27,9 @@ static inline uint64_t hash_word(uint64_t hash, uint64_t word)
 }
 
 uint64_t hash_bytes(uint64_t hash, const void *bytes, size_t size);
+
+/*
+ * For an index of texts: the one copy of this one, ended by NUL, which is kept for good. NULL if it
+ * is new, and there is no memory or the index has count_max already.
+ */
+const char *index_keep_text(struct index *index, const char *text, size_t length, size_t count_max);

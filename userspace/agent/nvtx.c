@@ -18,11 +18,6 @@
 #define NAME_SIZE (RANGE_NAME_MAX + 1)
 #define UTF8_MAX 4
 
-struct handle {
-	uint64_t key;
-	char text[];
-};
-
 static struct index handles;
 
 static const char *keep_text(const char *text)
@@ -31,16 +26,7 @@ static const char *keep_text(const char *text)
 	size_t length = text ? strnlen(text, RANGE_NAME_MAX) : 0;
 
 	HOLD_LOCK_OR_RETURN(NULL);
-	if (!length)
-		return NULL;
-
-	uint64_t key = hash_bytes(0, text, length);
-	struct handle *handle = index_find(&handles, key);
-
-	if (!handle && handles.count < HANDLES_MAX &&
-	    (handle = index_add(&handles, key, sizeof(*handle) + length + 1)))
-		memcpy(handle->text, text, length);
-	return handle ? handle->text : NULL;
+	return length ? index_keep_text(&handles, text, length, HANDLES_MAX) : NULL;
 }
 
 /* To UTF-8, whatever the program's locale. */

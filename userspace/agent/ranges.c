@@ -17,11 +17,6 @@
 #define RANGES_MAX 16384
 #define OTHER_NAME "[other range]"
 
-struct name {
-	uint64_t key;
-	char text[];
-};
-
 struct open_range {
 	const void *domain;
 	const char *interface, *name;
@@ -133,16 +128,11 @@ static bool begin_thread(void)
 
 static const char *keep_name(const char *interface, const char *text)
 {
-	size_t length = strnlen(text, RANGE_NAME_MAX);
-	uint64_t key = hash_bytes(0, text, length);
-	struct name *name = index_find(&names, key);
+	const char *name = index_keep_text(&names, text, strnlen(text, RANGE_NAME_MAX), NAMES_MAX);
 
-	if (!name && names.count < NAMES_MAX &&
-	    (name = index_add(&names, key, sizeof(*name) + length + 1)))
-		memcpy(name->text, text, length);
 	if (!name)
 		meet(OF_NAMES, interface);
-	return name ? name->text : OTHER_NAME;
+	return name ?: OTHER_NAME;
 }
 
 static void place(struct thread *thread, unsigned depth)

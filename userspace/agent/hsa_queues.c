@@ -4,6 +4,7 @@
 #include <stdlib.h>
 
 #include "agent/lock.h"
+#include "agent/queue_numbers.h"
 
 static LIST_HEAD(, hsa_queue) queues;
 static bool were_made;
@@ -22,14 +23,6 @@ struct hsa_queue *hsa_queue_of_doorbell(uint64_t signal)
 	return queue;
 }
 
-static bool is_number_taken(uint32_t number)
-{
-	for (struct hsa_queue *queue = hsa_queue_first(); queue; queue = LIST_NEXT(queue, links))
-		if (queue->number == number)
-			return true;
-	return false;
-}
-
 static struct hsa_queue *add(struct rocr_queue *public, struct hsa_route route)
 {
 	HOLD_LOCK_OR_RETURN(NULL);
@@ -38,11 +31,10 @@ static struct hsa_queue *add(struct rocr_queue *public, struct hsa_route route)
 
 	if (!queue)
 		return NULL;
-	*queue = (struct hsa_queue){
-		.public = public, .doorbell = public->doorbell, .route = route, .number = 1
-	};
-	while (is_number_taken(queue->number))
-		queue->number++;
+	*queue = (struct hsa_queue){ .public = public,
+				     .doorbell = public->doorbell,
+				     .route = route,
+				     .number = queue_number_take() };
 	TAILQ_INIT(&queue->launches);
 	hsa_line_open(&queue->line);
 	LIST_INSERT_HEAD(&queues, queue, links);
@@ -94,8 +86,10 @@ static struct hsa_queue *take_out(const struct rocr_queue *public)
 
 	while (queue && queue->public != public)
 		queue = LIST_NEXT(queue, links);
-	if (queue)
+	if (queue) {
 		LIST_REMOVE(queue, links);
+		queue_number_give_back(&queue->number);
+	}
 	return queue;
 }
 
@@ -137,7 +131,9 @@ bool hsa_queues_were_made(void)
 
 void hsa_queues_forget(void)
 {
-	for (struct hsa_queue *queue = hsa_queue_first(); queue; queue = LIST_NEXT(queue, links))
+	for (struct hsa_queue *queue = hsa_queue_first(); queue; queue = LIST_NEXT(queue, links)) {
 		queue->is_forgotten = true;
+		queue_number_give_back(&queue->number);
+	}
 	LIST_INIT(&queues);
 }

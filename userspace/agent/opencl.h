@@ -21,10 +21,6 @@ void opencl_hook_transfers(cl_icd_dispatch *hooks);
 void opencl_hook_buffers(cl_icd_dispatch *hooks);
 void opencl_hook_unified_memory(cl_icd_dispatch *hooks);
 
-/* Memory on the device. A release is reported before the call, while the handle is still its. */
-void opencl_report_block(const void *handle, uint64_t bytes, const struct caller *caller);
-void opencl_report_release(const void *handle);
-
 /* Answers a clGet...Info query as the specification asks. */
 cl_int opencl_answer(const void *value, size_t size, size_t room, void *out, size_t *size_out);
 

@@ -1,28 +1,11 @@
 /* opencl_buffers.c - buffers, images and shared allocations that have memory of their own. */
-#include "agent/blocks.h"
+#include "agent/buffers.h"
 #include "agent/lock.h"
 #include "agent/opencl.h"
 
-void opencl_report_block(const void *handle, uint64_t bytes, const struct caller *caller)
-{
-	uint64_t stack_top = walk_stack_top(caller->sp);
-
-	HOLD_LOCK_OR_RETURN();
-	if (channel_open())
-		block_report(AGENT_BUFFER, (uintptr_t)handle, bytes, caller, stack_top);
-}
-
-void opencl_report_release(const void *handle)
-{
-	KEEP_ERRNO;
-	HOLD_LOCK_OR_RETURN();
-	if (handle && channel_number())
-		block_report_release(AGENT_BUFFER, (uintptr_t)handle);
-}
-
 static void CL_CALLBACK on_destruction(cl_mem object, void *unused __attribute__((unused)))
 {
-	opencl_report_release(object);
+	buffer_report_release(object);
 }
 
 /* An image of a buffer has an associated object, and no memory of its own. */
@@ -39,7 +22,7 @@ static cl_mem made(cl_mem object, cl_mem_flags flags, struct caller caller)
 	if (!parent &&
 	    !opencl_next.clGetMemObjectInfo(object, CL_MEM_SIZE, sizeof(bytes), &bytes, NULL) &&
 	    !opencl_next.clSetMemObjectDestructorCallback(object, on_destruction, NULL))
-		opencl_report_block(object, bytes, &caller);
+		buffer_report(object, bytes, &caller);
 	return object;
 }
 
@@ -84,13 +67,13 @@ static void *CL_API_CALL allocate_shared(cl_context context, cl_svm_mem_flags fl
 	KEEP_ERRNO;
 
 	if (block)
-		opencl_report_block(block, size, &CALLER());
+		buffer_report(block, size, &CALLER());
 	return block;
 }
 
 static void CL_API_CALL free_shared(cl_context context, void *block)
 {
-	opencl_report_release(block);
+	buffer_report_release(block);
 	opencl_next.clSVMFree(context, block);
 }
 
@@ -101,7 +84,7 @@ enqueue_shared_free(cl_command_queue queue, cl_uint count, void *blocks[],
 		    void *data, cl_uint wait_count, const cl_event *waits, cl_event *event)
 {
 	for (cl_uint i = 0; blocks && !free_them && i < count; i++)
-		opencl_report_release(blocks[i]);
+		buffer_report_release(blocks[i]);
 	return opencl_next.clEnqueueSVMFree(queue, count, blocks, free_them, data, wait_count,
 					    waits, event);
 }

@@ -6,6 +6,7 @@
  */
 #include <stdlib.h>
 
+#include "agent/buffers.h"
 #include "agent/opencl.h"
 #include "agent/unified_memory.h"
 
@@ -125,7 +126,7 @@ static void *allocate(const char *name, struct caller caller, ALLOCATION_PARAMET
 	if (!next && status)
 		*status = CL_INVALID_CONTEXT;
 	if (block)
-		opencl_report_block(block, size, &caller);
+		buffer_report(block, size, &caller);
 	return block;
 }
 
@@ -145,7 +146,7 @@ static cl_int release(const char *name, cl_context context, void *block)
 
 	if (!next)
 		return CL_INVALID_CONTEXT;
-	opencl_report_release(block);
+	buffer_report_release(block);
 	return next(context, block);
 }
 

@@ -1,17 +1,12 @@
 /* ze_memory.c - allocations on the device, copies and fills. */
-#include "agent/blocks.h"
-#include "agent/lock.h"
+#include "agent/buffers.h"
 #include "agent/unified_memory.h"
 #include "agent/ze.h"
 
 static void report_block(const struct l0_call *call, enum l0_place bytes, enum l0_place out)
 {
-	uint64_t stack_top = walk_stack_top(call->caller.sp);
-
-	HOLD_LOCK_OR_RETURN();
-	if (!call->result && channel_open())
-		block_report(AGENT_BUFFER, (uintptr_t)L0_MADE(call, out),
-			     L0_ARGUMENT(call, size_t, bytes), &call->caller, stack_top);
+	if (!call->result)
+		buffer_report(L0_MADE(call, out), L0_ARGUMENT(call, size_t, bytes), &call->caller);
 }
 
 static void note_device_block(struct l0_call *call)
@@ -24,22 +19,14 @@ static void note_shared_block(struct l0_call *call)
 	report_block(call, L0_SHARED_MEMORY_BYTES, L0_SHARED_MEMORY_OUT);
 }
 
-/* Before the call: afterwards the address may be another thread's new block. */
-static void report_release(const void *address)
-{
-	HOLD_LOCK_OR_RETURN();
-	if (address && channel_number())
-		block_report_release(AGENT_BUFFER, (uintptr_t)address);
-}
-
 static void free_block(struct l0_call *call)
 {
-	report_release(L0_HANDLE(call, L0_FREE_ADDRESS));
+	buffer_report_release(L0_HANDLE(call, L0_FREE_ADDRESS));
 }
 
 static void free_block_by_policy(struct l0_call *call)
 {
-	report_release(L0_HANDLE(call, L0_FREE_EXT_ADDRESS));
+	buffer_report_release(L0_HANDLE(call, L0_FREE_EXT_ADDRESS));
 }
 
 /* Memory that the driver does not know is the host's. */

@@ -48,9 +48,3 @@ static inline uint64_t gpu_activity_transfer_ns(const struct gpu_activity *activ
 {
 	return activity->busy_ns - activity->kernel_ns;
 }
-
-#define for_each_activity(activity, profile)                                             \
-	for (const struct gpu_activity *                                                 \
-		     activity = (const void *)(profile)->gpu_activities->data,           \
-		    *end_ = activity ? activity + (profile)->gpu_activities->len : NULL; \
-	     activity != end_; activity++)

@@ -3,10 +3,8 @@
 #include <string.h>
 
 #include "analyze/sycl_names.h"
+#include "binary/amd_kernel.h"
 #include "binary/demangle.h"
-
-/* AMD's runtime names a kernel by its descriptor. */
-#define DESCRIPTOR_SUFFIX ".kd"
 
 const char *gpu_kernel_name(struct profile *profile, const char *runtime, const char *symbol)
 {
@@ -16,8 +14,8 @@ const char *gpu_kernel_name(struct profile *profile, const char *runtime, const 
 
 	g_autofree char *stem = g_strdup(symbol);
 
-	if (g_str_has_suffix(stem, DESCRIPTOR_SUFFIX))
-		stem[strlen(stem) - strlen(DESCRIPTOR_SUFFIX)] = '\0';
+	if (g_str_has_suffix(stem, AMD_DESCRIPTOR_SUFFIX))
+		stem[strlen(stem) - strlen(AMD_DESCRIPTOR_SUFFIX)] = '\0';
 
 	g_autofree char *name = sycl_kernel_name(stem);
 
@@ -35,12 +33,12 @@ const char *gpu_kernel_signature(struct profile *profile, const char *runtime, c
 	if (!g_strcmp0(runtime, "OpenCL") || g_str_has_prefix(symbol, "_ZTS"))
 		return gpu_kernel_name(profile, runtime, symbol);
 
-	bool is_descriptor = g_str_has_suffix(symbol, DESCRIPTOR_SUFFIX);
+	bool is_descriptor = g_str_has_suffix(symbol, AMD_DESCRIPTOR_SUFFIX);
 	bool is_amds = is_descriptor || !g_strcmp0(runtime, "HIP") || !g_strcmp0(runtime, "HSA");
-	g_autofree char *stem =
-		g_strndup(symbol, strlen(symbol) - (is_descriptor ? strlen(DESCRIPTOR_SUFFIX) : 0));
+	g_autofree char *stem = g_strndup(
+		symbol, strlen(symbol) - (is_descriptor ? strlen(AMD_DESCRIPTOR_SUFFIX) : 0));
 	g_autofree char *whole =
-		g_strconcat(stem, has_suffix && is_amds ? DESCRIPTOR_SUFFIX : "", NULL);
+		g_strconcat(stem, has_suffix && is_amds ? AMD_DESCRIPTOR_SUFFIX : "", NULL);
 	g_autofree char *name = demangle_in_full(whole);
 
 	return profile_text(profile, name);

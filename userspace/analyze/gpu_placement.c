@@ -22,7 +22,7 @@ static GHashTable *list_users(const struct profile *profile)
 	GHashTable *users =
 		g_hash_table_new_full(NULL, NULL, NULL, (GDestroyNotify)g_ptr_array_unref);
 
-	for_each_activity (activity, profile)
+	for_each_row (const struct gpu_activity, activity, profile->gpu_activities)
 		if (activity->device)
 			add_user(users, activity->device, activity->rank);
 	for (guint i = 0; i < profile->device_shares->entries->len; i++) {

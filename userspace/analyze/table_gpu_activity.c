@@ -54,7 +54,7 @@ struct table *gpu_activity_table(const struct profile *profile)
 {
 	struct table *table = table_new(activity_columns, G_N_ELEMENTS(activity_columns));
 
-	for_each_activity (activity, profile)
+	for_each_row (const struct gpu_activity, activity, profile->gpu_activities)
 		add_activity(table, activity);
 	return table;
 }
@@ -70,7 +70,7 @@ struct table *gpu_gaps_table(const struct profile *profile)
 {
 	struct table *table = table_new(gap_columns, G_N_ELEMENTS(gap_columns));
 
-	for_each_activity (activity, profile) {
+	for_each_row (const struct gpu_activity, activity, profile->gpu_activities) {
 		for (guint i = 0; i < activity->gaps_count; i++) {
 			const struct idle_gaps *gaps = &activity->gaps[i];
 
@@ -104,7 +104,7 @@ struct table *gpu_idle_table(const struct profile *profile)
 	static const struct frame unsampled = { .name = UNSAMPLED_NAME };
 	struct table *table = table_new(idle_columns, G_N_ELEMENTS(idle_columns));
 
-	for_each_activity (activity, profile) {
+	for_each_row (const struct gpu_activity, activity, profile->gpu_activities) {
 		for (guint i = 0; i < activity->code_count; i++)
 			add_code(table, activity, &activity->code[i]);
 		if (activity->unsampled_ns)

@@ -5,6 +5,7 @@
 #include "base/clock.h"
 #include "base/text.h"
 #include "collect/agent_ranges.h"
+#include "collect/gpu_resources.h"
 #include "collect/listed_mappings.h"
 #include "collect/memory_books.h"
 #include "collect/memory_notes.h"
@@ -135,7 +136,6 @@ static void define_operation(struct agent_stream *stream, const struct agent_ope
 	g_autofree char *address = next_text(&cursor);
 	g_autofree char *range_items =
 		format_items(shape->range, shape->range[0] ? shape->global_dimensions : 0);
-	const struct agent_resources *resources = &operation->resources;
 	g_autofree char *global_items = format_items(shape->global, shape->global_dimensions);
 	g_autofree char *group_items = format_items(shape->group, shape->group_dimensions);
 	struct gpu_operation_row row = { .device = device,
@@ -145,16 +145,9 @@ static void define_operation(struct agent_stream *stream, const struct agent_ope
 					 .timing = TIMING_DEVICE,
 					 .address = *address ? address : NULL,
 					 .queue = operation->queue,
-					 .range_items = range_items,
-					 .wave_size = resources->wave_size,
-					 .vector_registers = resources->vector_registers,
-					 .accumulation_registers =
-						 resources->accumulation_registers,
-					 .scalar_registers = resources->scalar_registers,
-					 .lds_bytes = resources->lds_bytes,
-					 .scratch_bytes = resources->scratch_bytes,
-					 .occupancy_pct = resources->occupancy_pct };
+					 .range_items = range_items };
 
+	gpu_resources_store(&operation->resources, &row);
 	define(stream, AGENT_OPERATION,
 	       catalog_gpu_location(stream->recording->catalog, runtime, name, &row));
 }

@@ -2,6 +2,8 @@
 
 #include <stdio.h>
 
+#include "collect/gpu_resources.h"
+
 #define LAUNCHES_MAX (1U << 18)
 #define SIZES_TEXT_BYTES sizeof("4294967295x4294967295x4294967295")
 
@@ -62,26 +64,22 @@ static uint32_t location_of(const struct doorbell_launch *launch)
 	char global[SIZES_TEXT_BYTES] = "", group[SIZES_TEXT_BYTES] = "";
 	struct amd_launch sizes = { write_sizes(packet, global, group), packet->lds_bytes,
 				    packet->scratch_bytes };
-	struct agent_resources takes = { 0 };
+	struct gpu_operation_row row = { .device = launch->route.address,
+					 .address = launch->route.address,
+					 .queue = launch->route.queue,
+					 .global_items = global,
+					 .group_items = group,
+					 .timing = launch->route.is_sampled ? TIMING_SAMPLED
+									    : TIMING_NONE };
 
-	if (kernel)
-		takes = amd_kernel_resources(kernel->target, &kernel->descriptor, &sizes);
-	return catalog_gpu_location(
-		launch->recording->catalog, launch->route.runtime, kernel ? kernel->name : unnamed,
-		&(struct gpu_operation_row){ .device = launch->route.address,
-					     .address = launch->route.address,
-					     .queue = launch->route.queue,
-					     .global_items = global,
-					     .group_items = group,
-					     .timing = launch->route.is_sampled ? TIMING_SAMPLED
-										: TIMING_NONE,
-					     .wave_size = takes.wave_size,
-					     .vector_registers = takes.vector_registers,
-					     .accumulation_registers = takes.accumulation_registers,
-					     .scalar_registers = takes.scalar_registers,
-					     .lds_bytes = takes.lds_bytes,
-					     .scratch_bytes = takes.scratch_bytes,
-					     .occupancy_pct = takes.occupancy_pct });
+	if (kernel) {
+		struct agent_resources takes =
+			amd_kernel_resources(kernel->target, &kernel->descriptor, &sizes);
+
+		gpu_resources_store(&takes, &row);
+	}
+	return catalog_gpu_location(launch->recording->catalog, launch->route.runtime,
+				    kernel ? kernel->name : unnamed, &row);
 }
 
 static void count(void *data)

@@ -2,7 +2,7 @@
 
 #include <string.h>
 
-#include "device/attributes.h"
+#include "device/kfd.h"
 
 /* KFD packs the kind of a mapping, and its GPU, into the offset. */
 #define KIND_OF(offset) ((offset) >> 62)
@@ -28,31 +28,15 @@ uint32_t queue_device_id(const char *maps, uint64_t doorbell)
 	return 0;
 }
 
-static int64_t property(const char *properties, const char *key)
-{
-	g_autofree char *value = properties ? value_of_key(properties, key) : NULL;
-
-	return value ? measured_parse(value, NULL) : NOT_MEASURED;
-}
-
 char *queue_device_address(const char *root, uint32_t gpu_id)
 {
-	g_auto(GStrv) nodes = attribute_names("", "%s/topology/nodes", root);
+	g_autofree char *properties = gpu_id ? kfd_node_properties(root, gpu_id) : NULL;
+	int64_t domain = kfd_property(properties, "domain");
+	int64_t location = kfd_property(properties, "location_id");
 
-	for (char **node = nodes; *node && gpu_id; node++) {
-		if (attribute_number("%s/topology/nodes/%s/gpu_id", root, *node) != gpu_id)
-			continue;
-
-		g_autofree char *properties =
-			attribute_text("%s/topology/nodes/%s/properties", root, *node);
-		int64_t domain = property(properties, "domain");
-		int64_t location = property(properties, "location_id");
-
-		if (domain >= 0 && location >= 0)
-			return g_strdup_printf("%04x:%02x:%02x.%x", (unsigned int)domain,
-					       (unsigned int)(location >> 8 & 0xff),
-					       (unsigned int)(location >> 3 & 0x1f),
-					       (unsigned int)(location & 7));
-	}
-	return NULL;
+	if (domain < 0 || location < 0)
+		return NULL;
+	return g_strdup_printf("%04x:%02x:%02x.%x", (unsigned int)domain,
+			       (unsigned int)(location >> 8 & 0xff),
+			       (unsigned int)(location >> 3 & 0x1f), (unsigned int)(location & 7));
 }

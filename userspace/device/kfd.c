@@ -28,7 +28,7 @@ void kfd_free(struct kfd *kfd)
 	g_free(kfd);
 }
 
-static int64_t property(const char *properties, const char *key)
+int64_t kfd_property(const char *properties, const char *key)
 {
 	g_autofree char *value = value_of_key(properties, key);
 
@@ -46,8 +46,8 @@ static int find_at(const GArray *gpus, int64_t domain, int64_t location)
 
 int kfd_locate(const GArray *gpus, const char *properties)
 {
-	int64_t domain = property(properties, "domain");
-	int64_t location = property(properties, "location_id");
+	int64_t domain = kfd_property(properties, "domain");
+	int64_t location = kfd_property(properties, "location_id");
 
 	if (domain == NOT_MEASURED || location == NOT_MEASURED)
 		return NO_GPU;
@@ -58,20 +58,21 @@ int kfd_locate(const GArray *gpus, const char *properties)
 	return gpu == NO_GPU ? find_at(gpus, domain, location & ~7) : gpu;
 }
 
+char *kfd_node_properties(const char *root, int64_t gpu_id)
+{
+	g_auto(GStrv) nodes = attribute_names("", "%s/topology/nodes", root);
+
+	for (char **node = nodes; *node; node++)
+		if (attribute_number("%s/topology/nodes/%s/gpu_id", root, *node) == gpu_id)
+			return attribute_text("%s/topology/nodes/%s/properties", root, *node);
+	return NULL;
+}
+
 static int search_topology(const struct kfd *kfd, int64_t id)
 {
-	g_autofree char *folder = g_strconcat(kfd->root, "/topology/nodes", NULL);
-	g_auto(GStrv) nodes = attribute_names("", "%s", folder);
+	g_autofree char *properties = kfd_node_properties(kfd->root, id);
 
-	for (char **node = nodes; *node; node++) {
-		if (attribute_number("%s/%s/gpu_id", folder, *node) != id)
-			continue;
-
-		g_autofree char *properties = attribute_text("%s/%s/properties", folder, *node);
-
-		return kfd_locate(kfd->gpus, properties);
-	}
-	return NO_GPU;
+	return kfd_locate(kfd->gpus, properties);
 }
 
 static int gpu_of_id(struct kfd *kfd, int64_t id)

@@ -32,5 +32,10 @@ void kfd_process_release(struct kfd_process *process);
 /* The pid of the process that has this address space, or 0. */
 pid_t kfd_find_pasid(const struct kfd *kfd, int64_t pasid);
 
+/* The properties of the topology's node with this id, for g_free(); or NULL. */
+char *kfd_node_properties(const char *root, int64_t gpu_id);
+/* May be NOT_MEASURED, as it is if properties is NULL. */
+int64_t kfd_property(const char *properties, const char *key);
+
 /* Which GPU a node of the topology is, given the text of its properties. May be NO_GPU. */
 int kfd_locate(const GArray *gpus, const char *properties);

@@ -186,18 +186,20 @@ static int await_reply(struct worker *worker, const struct binary_file *file, st
 	}
 }
 
-/* After any of these the process is of no more use. */
-static int give_up(struct worker *worker, int code, struct error *err)
+static bool died_of(int number, int code, int status)
 {
-	int status = stop_process(worker);
+	return code == -EPIPE && WIFSIGNALED(status) && WTERMSIG(status) == number;
+}
 
+static int explain(int code, int status, struct error *err)
+{
 	if (code == -ECANCELED)
 		return fail(err, code, "the recording ended before it was read");
 	if (code == -ETIMEDOUT)
 		return fail(err, code, "reading it took too long: check it and its file system");
-	if (code == -EPIPE && WIFSIGNALED(status) && WTERMSIG(status) == SIGBUS)
+	if (died_of(SIGBUS, code, status))
 		return fail(err, code, "it was overwritten while in use: install by renaming");
-	if (code == -EPIPE && WIFSIGNALED(status) && WTERMSIG(status) == SIGKILL)
+	if (died_of(SIGKILL, code, status))
 		return fail(err, code,
 			    "the process reading it was killed: check for lack of memory");
 	return fail(err, code,
@@ -205,21 +207,10 @@ static int give_up(struct worker *worker, int code, struct error *err)
 		    "reinstall it");
 }
 
-static int exchange(struct worker *worker, enum message_kind kind, const struct binary_file *file,
-		    GVariant *body, struct message *reply)
+/* After any of these the process is of no more use. */
+static int give_up(struct worker *worker, int code, struct error *err)
 {
-	return send_request(worker, kind, body, file->fd) ?: await_reply(worker, file, reply);
-}
-
-/* It may have been dying already when it was asked, which is not the file's fault. */
-static bool was_killed(const struct worker *worker)
-{
-	siginfo_t end = { 0 };
-
-	setpriority(PRIO_PROCESS, worker->pid, getpriority(PRIO_PROCESS, 0));
-	kill(worker->pid, SIGKILL);
-	return !TEMP_FAILURE_RETRY(waitid(P_PID, worker->pid, &end, WEXITED | WNOWAIT)) &&
-	       end.si_code == CLD_KILLED && end.si_status == SIGKILL;
+	return explain(code, stop_process(worker), err);
 }
 
 static int ask(struct worker *worker, enum message_kind kind, const struct binary_file *file,
@@ -230,21 +221,24 @@ static int ask(struct worker *worker, enum message_kind kind, const struct binar
 	if (__atomic_load_n(&worker->is_cancelled, __ATOMIC_SEQ_CST))
 		return give_up(worker, -ECANCELED, err);
 
-	pid_t earlier = worker->pid;
-	int result = ensure_process(worker, err);
+	for (;;) {
+		pid_t earlier = worker->pid;
+		int result = ensure_process(worker, err);
 
-	if (result)
-		return result;
-	result = exchange(worker, kind, file, body, reply);
-	if (result == -EPIPE && worker->pid == earlier && was_killed(worker)) {
-		stop_process(worker);
-		if ((result = ensure_process(worker, err)))
+		if (result)
 			return result;
-		result = exchange(worker, kind, file, body, reply);
+		result = send_request(worker, kind, body, file->fd)
+				 ?: await_reply(worker, file, reply);
+		if (!result)
+			return reply->kind == REPLY_ERROR ? reply_read_error(reply->body, err) : 0;
+
+		bool was_old = worker->pid == earlier;
+		int status = stop_process(worker);
+
+		/* An old one may have been dying when asked, which is not the file's fault. */
+		if (!was_old || !died_of(SIGKILL, result, status))
+			return explain(result, status, err);
 	}
-	if (result)
-		return give_up(worker, result, err);
-	return reply->kind == REPLY_ERROR ? reply_read_error(reply->body, err) : 0;
 }
 
 int worker_read_table(struct worker *worker, const struct binary_file *file,

@@ -214,6 +214,8 @@ int main(int argc, char **argv)
 	else if (!strcmp(mode, "time"))
 		time_ranges((int)number_argument(argc, argv, 2));
 	cudaDeviceSynchronize();
+	/* It makes CUPTI give up its last records, which an exec would take with it. */
+	cudaDeviceReset();
 	fflush(stdout);
 	nvtxRangePushA("before exec");
 	if (argc > 2 && !strcmp(mode, "nest"))

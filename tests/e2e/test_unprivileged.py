@@ -235,8 +235,9 @@ def test_a_program_with_a_sanitizer_still_runs(user, sanitizer):
 
 @only_timer
 def test_a_program_that_confines_itself_is_not_killed_for_the_timers_calls(user):
-    recording = user.record(user.workloads / "confined", 0.1)
-    assert recording.stacks().complete().through("main", "before_filter").seconds > 0.05
+    """It cannot tell its time at exit, so it runs long enough for several looks at /proc."""
+    recording = user.record(user.workloads / "confined", 0.5)
+    assert recording.stacks().complete().through("main", "before_filter").seconds > 0.25
     assert not recording.stacks().through("under_filter").entries
     assert unsampled_seconds(recording) > 0.1
 

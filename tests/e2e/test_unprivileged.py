@@ -250,6 +250,15 @@ def test_a_filter_that_a_program_inherits_within_the_job_keeps_the_timer_off(use
 
 
 @only_timer
+def test_a_wrapper_that_execs_while_it_is_read_is_named_for_its_program(user):
+    """The program sends no greeting, so only a look at /proc can find it."""
+    script = "for i in $(seq 100); do env -u LD_PRELOAD tail -f /dev/null --pid $$ & done; sleep 1"
+    recording = user.record("sh", "-c", script)
+    names = [name for (name,) in recording.sql("SELECT name FROM processes")]
+    assert (names.count("tail"), names.count("env")) == (100, 0)
+
+
+@only_timer
 def test_a_filter_around_record_that_would_kill_for_the_timer_is_found_first(user, out):
     user.prefix += [user.workloads / "refuse_call", "timer_create", "kill"]
     job = ["sh", "-c", "exit 3"]

@@ -88,15 +88,16 @@ static bool describe(const struct process_watch *watch, pid_t pid, struct exec *
 	return false;
 }
 
+/* file is read before exec is, so that a later look finds a program that began between the two. */
 static void take_program(struct process_watch *watch, struct process *process, struct exec *exec,
-			 uint64_t time_ns)
+			 uint64_t file, uint64_t time_ns)
 {
 	struct watched *watched = find(watch, process->pid);
 
 	exec->time_ns = time_ns;
 	process_exec(watch->recording->processes, process, exec);
 	description_release(exec);
-	watched->file = glimpse_file(process->pid);
+	watched->file = file;
 	watched->cpu_at_exec_ns = watched->cpu_ns;
 	watched->sampled_at_exec_ns = watched->sampled_ns;
 	watched->look_ns = 0;
@@ -106,10 +107,12 @@ static void take_program(struct process_watch *watch, struct process *process, s
 void process_watch_exec(struct process_watch *watch, struct process *process, uint64_t time_ns,
 			const char *name)
 {
+	uint64_t file = glimpse_file(process->pid);
 	struct exec exec;
-	bool is_described = describe(watch, process->pid, &exec);
 
-	if (!is_described) {
+	if (!describe(watch, process->pid, &exec)) {
+		/* If it was in its next exec, a later look must find that. */
+		file = 0;
 		exec = (struct exec){ .pid = process->pid,
 				      .uid = watch->recording->binaries->user->uid,
 				      .path = g_strdup(name),
@@ -121,10 +124,7 @@ void process_watch_exec(struct process_watch *watch, struct process *process, ui
 			"Some programs ended before their arguments and ranks could be read, "
 			"and count with their parents.");
 	}
-	take_program(watch, process, &exec, time_ns);
-	/* If it was in its next exec, a later look must find that. */
-	if (!is_described)
-		find(watch, process->pid)->file = 0;
+	take_program(watch, process, &exec, file, time_ns);
 }
 
 void process_watch_note_exit(struct process_watch *watch, pid_t pid, uint64_t time_ns)
@@ -146,7 +146,7 @@ static void look_for_exec(struct process_watch *watch, struct process *process)
 		return;
 	process_begin_exec(process);
 	listed_mappings_read(watch->recording, process);
-	take_program(watch, process, &exec, now_ns());
+	take_program(watch, process, &exec, file, now_ns());
 	watched->awaits_hello = true;
 }
 

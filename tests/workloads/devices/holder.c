@@ -71,6 +71,8 @@ int main(int argc, char **argv)
 		if (result < 0)
 			perror(step);
 	}
-	wait(NULL);
+	/* A child that outlived its parent would hold the client alone, and be charged. */
+	while (wait(NULL) > 0)
+		continue;
 	return result < 0;
 }

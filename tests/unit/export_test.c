@@ -70,11 +70,6 @@ static void rounding_loses_no_time_in_any_format(G_GNUC_UNUSED void **state)
 	assert_says(known_output("report --table ranks --format csv out"), ",0.000140,");
 }
 
-static int compare_paths(const void *a, const void *b)
-{
-	return strcmp(*(char *const *)a, *(char *const *)b);
-}
-
 static void list_files(const char *path, GPtrArray *found)
 {
 	g_autoptr(GDir) directory =
@@ -96,7 +91,7 @@ static void assert_files(const char *expected)
 	g_autoptr(GPtrArray) found = g_ptr_array_new_with_free_func(g_free);
 
 	list_files("out", found);
-	g_ptr_array_sort(found, compare_paths);
+	g_ptr_array_sort(found, known_compare_texts);
 	g_ptr_array_add(found, NULL);
 
 	g_autofree char *listing = g_strjoinv(" ", (char **)found->pdata);

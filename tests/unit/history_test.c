@@ -174,17 +174,13 @@ static int64_t play_out(uint32_t seed)
 	return real_now_ns() - (int64_t)length_ns / 2;
 }
 
-static int compare_lines(const void *a, const void *b)
-{
-	return strcmp(*(char *const *)a, *(char *const *)b);
-}
-
 /* A rank's processes come in the order of their first rows, which a window's edge can change. */
-static char *sorted_output(const char *command)
+static char *comparable_output(const char *command)
 {
 	g_auto(GStrv) lines = g_strsplit(known_run(command).out, "\n", 0);
 
-	qsort(lines, g_strv_length(lines), sizeof(*lines), compare_lines);
+	if (strstr(command, "--by process"))
+		qsort(lines, g_strv_length(lines), sizeof(*lines), known_compare_texts);
 	return g_strjoinv("\n", lines);
 }
 
@@ -201,8 +197,8 @@ static void assert_reads_alike(const char *selection)
 	for (size_t i = 0; i < G_N_ELEMENTS(commands); i++) {
 		g_autofree char *plain = g_strdup_printf("%s %s plain", commands[i], selection);
 		g_autofree char *history = g_strdup_printf("%s %s history", commands[i], selection);
-		g_autofree char *expected = sorted_output(plain);
-		g_autofree char *found = sorted_output(history);
+		g_autofree char *expected = comparable_output(plain);
+		g_autofree char *found = comparable_output(history);
 
 		assert_true(strlen(expected) > 20);
 		assert_string_equal(found, expected);

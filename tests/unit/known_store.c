@@ -296,6 +296,11 @@ struct outcome known_run(const char *line)
 	return (struct outcome){ status, known_read("stdout"), known_read("stderr") };
 }
 
+int known_compare_texts(const void *a, const void *b)
+{
+	return strcmp(*(char *const *)a, *(char *const *)b);
+}
+
 const char *known_output(const char *line)
 {
 	struct outcome outcome = known_run(line);

@@ -69,6 +69,8 @@ struct outcome {
 struct outcome known_run(const char *line);
 /* Standard output of a command that must succeed and not complain. */
 const char *known_output(const char *line);
+/* For sorting an array of strings. */
+int known_compare_texts(const void *a, const void *b);
 /* The command must fail so, with one line that holds text. */
 void assert_complaint(const char *line, int status, const char *text);
 
